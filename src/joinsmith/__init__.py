@@ -1,0 +1,1 @@
+"""Learn features and a model from related tables, and get the features back as SQL."""

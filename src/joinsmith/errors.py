@@ -1,0 +1,26 @@
+"""What joinsmith raises and warns of. The command line shows both without a traceback."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class JoinsmithError(ValueError):
+    """A mistake that the user can fix. The message names the place, the cause and the fix."""
+
+
+class JoinsmithWarning(UserWarning):
+    """Something in the input that the user should know of, though the work goes on."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, JoinsmithWarning, stacklevel=2)
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """The sentence that follows "there is no such name": the nearest choice, or else some of the choices."""
+    by_folded = {choice.casefold().strip(): choice for choice in choices}
+    if close := difflib.get_close_matches(name.casefold().strip(), by_folded, n=1):
+        return f'Did you mean "{by_folded[close[0]]}"?'
+    shown = ", ".join(f'"{choice}"' for choice in list(by_folded.values())[:12])
+    return f"Choose from {shown}{', …' if len(by_folded) > 12 else '.'}" if shown else "There are none."
