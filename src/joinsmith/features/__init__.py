@@ -1,0 +1,1 @@
+"""Features as plain immutable data, with their JSON form, names and sentences."""

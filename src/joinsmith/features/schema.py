@@ -1,0 +1,126 @@
+"""The tables, columns and joins as `fit` found them: all that is needed to read a feature.
+
+Times and durations are whole microseconds. Times with a zone are held in UTC.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+POPULATION = "population"
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+
+Path = tuple[int, ...]
+"""A chain of joins from the population, as positions in `Schema.joins`. The empty path is the population itself."""
+
+Kind = Literal["number", "category", "time"]
+Stored = Literal["text", "integer", "float", "boolean", "date", "timestamp", "zoned"]
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """How a column is read, and how its source stores it.
+
+    In Arrow a number is a finite float64 or null, a time is a timestamp[us] without a zone, and a category is a
+    string, an int64 or a float64. The two sides of a join have the same Arrow type.
+    """
+
+    kind: Kind
+    stored: Stored
+    readable: bool = True
+    """False for columns that only link or time the rows: `key`, `until`, and ignored join columns."""
+    planned: bool = False
+    """A date that is known in advance. A joined row's other dates are null while later than the prediction time."""
+    delay: int = 0
+    """The value is null until its row is this old. `label_delay` sets it on past targets."""
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Mapping[str, ColumnType]
+    """The columns in use, in the source's order. Ignored columns and the population's target are left out."""
+    time: str | None = None
+    until: str | None = None
+    """The row is visible only while this is null or later than the prediction time."""
+    time_unit: int | None = None
+    """Where the source stores `time` and `until` as numbers, the length of one unit. They then have no calendar."""
+    constant_time: int | None = None
+    """The prediction time of every row, for a population that gives a number in place of a column."""
+
+
+@dataclass(frozen=True)
+class Join:
+    left: str
+    right: str
+    on: tuple[tuple[str, str], ...]
+    """Pairs of a left and a right column. With none, every row matches."""
+    to_one: bool = False
+    horizon: int = 0
+    memory: int | None = None
+
+
+@dataclass(frozen=True)
+class Schema:
+    tables: Mapping[str, Table]
+    """Every table by name, `POPULATION` among them."""
+    joins: tuple[Join, ...]
+    target: str
+
+    @property
+    def timed(self) -> bool:
+        """Whether there is a prediction time. Without one, every row that has its own time filled in is visible."""
+        population = self.tables[POPULATION]
+        return population.time is not None or population.constant_time is not None
+
+    def name(self, path: Path) -> str:
+        """The name of the table at the end of a path."""
+        return self.joins[path[-1]].right if path else POPULATION
+
+    def table(self, path: Path) -> Table:
+        return self.tables[self.name(path)]
+
+    def children(self, path: Path) -> list[Path]:
+        """The paths that are one join longer."""
+        return [(*path, index) for index, join in enumerate(self.joins) if join.left == self.name(path)]
+
+    def paths(self, below: Path = ()) -> Iterator[Path]:
+        """Every path that continues the given one, depth first."""
+        for child in self.children(below):
+            yield child
+            yield from self.paths(child)
+
+    def parents(self, path: Path) -> Iterator[Path]:
+        """The path itself, and those that continue it by to-one joins alone."""
+        yield path
+        for child in self.children(path):
+            if self.joins[child[-1]].to_one:
+                yield from self.parents(child)
+
+    def grain(self, path: Path) -> Path:
+        """The path without its closing to-one joins: the rows that its columns describe."""
+        while path and self.joins[path[-1]].to_one:
+            path = path[:-1]
+        return path
+
+    def clock(self, path: Path) -> Path | None:
+        """The table that dates a path's rows: the deepest with a time, among those after the first to-many join."""
+        while self.timed and self.grain(path):
+            if self.table(path).time is not None:
+                return path
+            path = path[:-1]
+        return None
+
+    def readable(self, path: Path) -> list[str]:
+        """The columns at the end of a path that a feature may read."""
+        table = self.table(path)
+        names = [name for name, column in table.columns.items() if column.readable]
+        return [name for name in names if name != self.target or not self.hides_target(path)]
+
+    def hides_target(self, path: Path) -> bool:
+        """Whether a column with the target's name could hold the very value to predict."""
+        return len(path) == 1 and not (self.joins[path[0]].horizon and self.clocked(path))
+
+    def clocked(self, path: Path) -> bool:
+        """Whether the table at the end of a path has rows that appear over time."""
+        return self.timed and self.table(path).time is not None

@@ -1,0 +1,243 @@
+"""The language of features. The engine, the SQL writer and the report all read it, and it is stored in model files.
+
+A *term* has one value for each row in scope. At the top, those are the population's rows. Inside an `Aggregate` they
+are its matches, and a term may read any table on the aggregate's path, the population included, or a to-one parent of
+one. A parent that is missing or not visible reads as null. Arithmetic is in float64, and null in gives null out. A
+*feature* is a numeric term of the population's rows, rounded to float32; what is then not finite is null.
+
+A condition that reads a null is false, negated or not. Only `IsNull` sees nulls.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Literal, TypeVar, dataclass_transform, get_args
+
+from joinsmith.features.schema import Path, Schema
+
+Level = str | int | float
+"""One value of a category column, of the column's Arrow type."""
+
+Aggregation = Literal[
+    "count", "sum", "avg", "min", "max", "median", "count_distinct", "count_repeated", "var", "stddev", "first", "last"
+]
+AGGREGATIONS: tuple[Aggregation, ...] = get_args(Aggregation)
+CalendarPart = Literal["hour", "weekday", "day", "month"]
+_T = TypeVar("_T")
+
+
+class _Node:
+    """Terms are dictionary keys on the serving path, so each works out its hash once."""
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((type(self).__name__, *(getattr(self, field.name) for field in fields(self))))  # type: ignore[arg-type]
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        # A string's hash differs between processes, so a copy must not carry the cached one.
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))  # type: ignore[arg-type]
+
+
+@dataclass_transform(frozen_default=True)
+def _node(cls: type[_T]) -> type[_T]:
+    cls.__hash__ = _Node.__hash__  # type: ignore[method-assign,assignment]
+    return dataclass(frozen=True)(cls)
+
+
+@_node
+class Column(_Node):
+    """A column of the table at the end of a path. A time column is read only through the next three terms."""
+
+    path: Path
+    name: str
+
+
+@_node
+class Since(_Node):
+    """Days from a time to the prediction time: their difference in microseconds, as a float64, over a day's."""
+
+    column: Column
+
+
+@_node
+class Epoch(_Node):
+    """Days from 1970-01-01 to a time, for tasks with no prediction time."""
+
+    column: Column
+
+
+@_node
+class Calendar(_Node):
+    """The hour (0-23), weekday (1 for Monday to 7), day of the month or month of a time; in UTC if it has a zone."""
+
+    column: Column
+    part: CalendarPart
+
+
+@_node
+class Arithmetic(_Node):
+    """Two numeric terms combined. Division by zero is null."""
+
+    left: Term
+    operator: Literal["+", "-", "*", "/"]
+    right: Term
+
+
+@_node
+class Weights(_Node):
+    """A weight for each group of a category column's levels. Any other level, and null, weighs 0."""
+
+    column: Column
+    groups: tuple[tuple[tuple[Level, ...], float], ...]
+
+
+@_node
+class Steps(_Node):
+    """The weight of the first (edge, weight) whose edge a numeric term does not exceed, else `above`. Null weighs 0."""
+
+    term: Term
+    steps: tuple[tuple[float, float], ...]
+    above: float
+
+
+@_node
+class Indicator(_Node):
+    """1 where a condition holds, else 0."""
+
+    condition: Condition
+
+
+@_node
+class Window(_Node):
+    """A limit on the age of an aggregate's rows, by the path's clock: `older_than < age <= within`, in microseconds.
+
+    `latest` keeps the rows of that many of the most recent distinct times. They are counted among all the visible rows
+    of the path, before the other limits and any condition apply.
+    """
+
+    within: int | None = None
+    older_than: int | None = None
+    latest: int | None = None
+
+
+@_node
+class Aggregate(_Node):
+    """An aggregation of the visible rows of a path, which ends in a to-many join, that are in a window and pass `where`.
+
+    `where` is an OR of ANDs; empty, it passes every row. Null values are skipped, and "count" with no value counts rows.
+    Over no values, the three counts and "sum" are 0 and the others null. "count_repeated" is COUNT minus COUNT
+    DISTINCT. Only the counts take a category. "var" and "stddev" divide by n. "median" is the mean of the two middle
+    values. "first" and "last" take the least and the greatest (time, value), by the path's clock.
+
+    Inside another aggregate this one is nested: its path continues the outer path, it covers the rows below one outer
+    row, and it reads only its own tables and their parents. Visibility is still judged at the prediction time.
+    """
+
+    path: Path
+    aggregation: Aggregation
+    value: Term | None = None
+    window: Window = Window()
+    where: tuple[tuple[Condition, ...], ...] = ()
+
+
+@_node
+class Threshold(_Node):
+    """`term <= value`, or `term > value` if `above`."""
+
+    term: Term
+    value: float
+    above: bool = False
+
+
+@_node
+class AgeLimit(_Node):
+    """`age <= limit`, or `age > limit` if `above`, in microseconds by the clock of the enclosing aggregate's path."""
+
+    limit: int
+    above: bool = False
+
+
+@_node
+class InSet(_Node):
+    column: Column
+    levels: tuple[Level, ...]
+    negated: bool = False
+
+
+@_node
+class IsNull(_Node):
+    term: Term
+    negated: bool = False
+
+
+@_node
+class Comparison(_Node):
+    """Two numeric terms compared or, by "=" and "<>" alone, two category columns of one Arrow type."""
+
+    left: Term
+    operator: Literal["=", "<>", "<", "<=", ">", ">="]
+    right: Term
+
+
+Term = Column | Since | Epoch | Calendar | Arithmetic | Weights | Steps | Indicator | Aggregate
+Condition = Threshold | AgeLimit | InSet | IsNull | Comparison
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    term: Term
+    learner: str
+    importance: float
+    """Its share of the features' total gain. A model lists its features from the most important down."""
+
+
+def operands(node: Term | Condition) -> tuple[Term | Condition, ...]:
+    """The terms and conditions directly inside one."""
+    match node:
+        case Since() | Epoch() | Calendar() | Weights() | InSet():
+            return (node.column,)
+        case Arithmetic() | Comparison():
+            return (node.left, node.right)
+        case Steps() | Threshold() | IsNull():
+            return (node.term,)
+        case Indicator():
+            return (node.condition,)
+        case Aggregate():
+            return (*([node.value] if node.value else []), *(part for clause in node.where for part in clause))
+    return ()
+
+
+def walk(node: Term | Condition) -> Iterator[Term | Condition]:
+    """A term or condition, and all that is inside it."""
+    yield node
+    for operand in operands(node):
+        yield from walk(operand)
+
+
+def is_category(schema: Schema, term: Term) -> bool:
+    return isinstance(term, Column) and schema.table(term.path).columns[term.name].kind == "category"
+
+
+def column_terms(schema: Schema, path: Path) -> list[Term]:
+    """Every way to read the columns at the end of a path. Those of the empty path are the population's own inputs."""
+    table = schema.table(path)
+    terms: list[Term] = []
+    for name in schema.readable(path):
+        column, type_ = Column(path, name), table.columns[name]
+        if type_.kind != "time":
+            terms.append(column)
+            continue
+        if not schema.timed:
+            terms.append(Epoch(column))
+        elif path or name != table.time:
+            terms.append(Since(column))
+        if type_.stored not in ("integer", "float") and (name == table.time or not schema.timed):
+            parts: tuple[CalendarPart, ...] = ("weekday", "month") if schema.timed else ("weekday", "day", "month")
+            terms += [Calendar(column, part) for part in (parts if type_.stored == "date" else ("hour", *parts))]
+    return terms
