@@ -1,0 +1,3 @@
+from joinsmith.cli import main
+
+main()

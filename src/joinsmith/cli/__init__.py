@@ -1,0 +1,68 @@
+"""The command line: results on standard output; progress, warnings and mistakes on standard error."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from cyclopts import App, Parameter
+
+from joinsmith.errors import JoinsmithError, JoinsmithWarning
+
+# Each command is imported only when it runs, which keeps --help and the light commands quick.
+COMMANDS = {
+    "demo": ("demo:demo", "Run the whole job on bundled flight data."),
+    "init": ("init:init", "Draft a task file from files, a folder or a database."),
+    "check": ("check:check", "Report match rates, leaks and other problems, without training."),
+    "fit": ("fit:fit", "Learn features and a model."),
+    "predict": ("apply:predict", "Write rows with their predictions."),
+    "features": ("apply:features", "Write the features of rows."),
+    "sql": ("sql:sql", "Print a model's features as one SQL query."),
+    "report": ("report:report", "Explain a model in one HTML page."),
+    "recommend": ("recommend:recommend", "Rank pipelines for a task, from its description alone."),
+    "catalog": ("catalog:catalog", "Show, extend and rebuild the catalogue behind the recommendations."),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app = App(
+        name="joinsmith",
+        help="Learn features and a model from related tables, and get the features back as SQL.",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for position, (name, (place, summary)) in enumerate(COMMANDS.items()):
+        app.command(f"joinsmith.cli.{place}", name=name, help=summary, sort_key=position)
+    try:
+        with _messages_on_stderr():
+            app(arguments)
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has all it wants. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (JoinsmithError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+@contextmanager
+def _messages_on_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("joinsmith"), logging.StreamHandler(sys.stderr)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            print(f"warning: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", JoinsmithWarning)
+        warnings.showwarning = show  # type: ignore[assignment]
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)

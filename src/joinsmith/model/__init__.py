@@ -1,0 +1,1 @@
+"""Validating, fitting and applying a model."""
