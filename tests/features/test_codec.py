@@ -1,0 +1,46 @@
+import json
+
+import pytest
+
+from joinsmith.errors import JoinsmithError
+from joinsmith.features.codec import decode_features, decode_schema, encode_features, encode_schema
+from joinsmith.features.terms import Aggregate, Feature, InSet, Window
+from tests.features.shop import AMOUNT, CHANNEL, ORDERS, SHOP
+
+FEATURE = Feature("f", Aggregate(ORDERS, "sum", AMOUNT, Window(5), ((InSet(CHANNEL, ("web",)),),)), "rules", 0.5)
+STORED = (
+    '[{"name": "f", "term": {"type": "Aggregate", "path": [0], "aggregation": "sum", '
+    '"value": {"type": "Column", "path": [0], "name": "amount"}, "window": {"within": 5}, '
+    '"where": [[{"type": "InSet", "column": {"type": "Column", "path": [0], "name": "channel"}, "levels": ["web"]}]]}, '
+    '"learner": "rules", "importance": 0.5}]'
+)
+
+
+def test_the_stored_form_does_not_change():
+    assert json.dumps(encode_features([FEATURE])) == STORED
+    assert decode_features(json.loads(STORED), SHOP) == (FEATURE,)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "message"),
+    [
+        ('"sum"', '"mode"', "aggregation cannot be 'mode'"),
+        ('"InSet"', '"Feature"', "where cannot be"),
+        ('"amount"', '"price"', 'orders has no column "price"'),
+        ('"path": [0]', '"path": [1]', "follows a join"),
+        ('"within": 5', '"within": "5"', "within cannot be '5'"),
+        ('"within"', '"soon"', "window cannot be"),
+        ("0.5", "NaN", "importance cannot be nan"),
+    ],
+)
+def test_damaged_features_are_refused(good, bad, message):
+    with pytest.raises(JoinsmithError, match=message):
+        decode_features(json.loads(STORED.replace(good, bad)), SHOP)
+
+
+def test_a_schema_whose_join_names_no_column_is_refused():
+    data = encode_schema(SHOP)
+    assert decode_schema(data) == SHOP
+    del data["tables"]["lines"]["columns"]["order"]
+    with pytest.raises(JoinsmithError, match='lines has no column "order"'):
+        decode_schema(data)
