@@ -1,0 +1,196 @@
+"""The two routes to an aggregate's values.
+
+Where its value and condition depend on the joined row alone, they are worked out once for the whole sorted table, and
+each population row reads its range of that: the cost follows rows, not pairs. Any other aggregate visits its matches, a
+batch at a time. The route depends on the aggregate and never on the data, so neither do the last bits of the result.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from joinsmith.engine.matches import Ranges
+from joinsmith.engine.reduce import EARLIEST, FIRST, LATEST, MAX, STDDEV, SUM, VAR, Items, collect, reduce, with_blocks
+from joinsmith.engine.scope import WHOLE, Scope
+from joinsmith.engine.tables import Tables
+from joinsmith.engine.threads import Array
+from joinsmith.features.schema import DAY, Path, Schema
+from joinsmith.features.terms import AGGREGATIONS, Aggregate, Column, Condition, Since, Term, Window
+
+Store = Callable[[Aggregate, slice, Array], None]
+"""Receives an aggregate's values for a slice of the rows."""
+Selection = tuple[Term | None, tuple[tuple[Condition, ...], ...]]
+"""A value and a condition."""
+Wanted = dict[Aggregate, int]
+"""Aggregates that share their items and ranges, each with its code for `reduce`."""
+
+_BATCH_PAIRS = 1 << 17
+_AGE_ENDS = {"min": LATEST, "last": LATEST, "max": EARLIEST, "first": EARLIEST}
+_ALL = slice(None)
+
+
+def hops(schema: Schema, outer: Path, path: Path) -> list[Path]:
+    """The to-many joins that lead from one path to a longer one."""
+    return [path[: depth + 1] for depth in range(len(outer), len(path)) if not schema.joins[path[depth]].to_one]
+
+
+def age_term(schema: Schema, path: Path) -> Since | None:
+    """The age in days of a path's rows, if they have one."""
+    clock = schema.clock(path)
+    return None if clock is None else Since(Column(clock, str(schema.table(clock).time)))
+
+
+def _ranged_selection(tables: Tables, outer: Path, aggregate: Aggregate) -> tuple[Selection, int] | None:
+    """What to select from the whole table and how to reduce it, if an aggregate can do without visiting pairs."""
+    schema, path, value = tables.schema, aggregate.path, aggregate.value
+    clock, code = schema.clock(path), AGGREGATIONS.index(aggregate.aggregation)
+    if len(hops(schema, outer, path)) > 1 or (schema.timed and schema.table(path).until is not None):
+        return None
+    if clock != path and (aggregate.window != WHOLE or code >= FIRST):
+        return None
+    if clock == path and value == age_term(schema, path) and aggregate.aggregation in _AGE_ENDS:
+        value, code = None, _AGE_ENDS[aggregate.aggregation]
+    parts = [*([value] if value else []), *(part for clause in aggregate.where for part in clause)]
+    return ((value, aggregate.where), code) if all(tables.is_static(part, path) for part in parts) else None
+
+
+def visits_pairs(tables: Tables, aggregate: Aggregate) -> bool:
+    """Whether the cost of an aggregate grows with the number of its matches."""
+    scanned = aggregate.aggregation in ("median", "count_distinct", "count_repeated")
+    return scanned or _ranged_selection(tables, (), aggregate) is None
+
+
+def _items(scope: Scope, selection: Selection, codes: Iterable[int], ordered: bool) -> Items:
+    value, where = selection
+    times = scope.times() if max(codes) >= FIRST else None
+    return collect(scope.values(value) if value else np.zeros(scope.size), times, scope.passes(where), ordered)
+
+
+@dataclass
+class RangedGroup:
+    """Aggregates of one selection from one sorted table."""
+
+    path: Path
+    selection: Selection
+    windows: dict[Window, Wanted] = field(default_factory=lambda: defaultdict(dict))
+    kept: Items | None = None
+
+    def items(self, scope: Scope) -> Items:
+        codes = {code for wanted in self.windows.values() for code in wanted.values()}
+        items = _items(scope.whole(self.path), self.selection, codes, ordered=True)
+        summed = any(SUM <= code <= MAX or code in (VAR, STDDEV) for code in codes)
+        return with_blocks(items, scope.tables.index(self.path).offsets) if summed else items
+
+    def run(self, scope: Scope, store: Store) -> None:
+        items = self.kept or self.items(scope)
+        for window, wanted in self.windows.items():
+            results = reduce(items, scope.ranges(self.path, window), tuple(wanted.values()))
+            for (aggregate, code), values in zip(wanted.items(), results, strict=True):
+                store(aggregate, _ALL, (scope.now - values) / DAY if code >= EARLIEST else values)
+
+    def jobs(self, scope: Scope, store: Store) -> Iterator[Callable[[], None]]:
+        yield partial(self.run, scope, store)
+
+
+@dataclass
+class PairedGroup:
+    """Aggregates over the same matches."""
+
+    path: Path
+    window: Window
+    selections: dict[Selection, Wanted] = field(default_factory=lambda: defaultdict(dict))
+
+    def run(self, scope: Scope, rows: slice, store: Store) -> None:
+        batch = scope if rows == _ALL else scope.part(np.arange(rows.start, rows.stop, dtype=np.int32))
+        pairs, offsets = visit(batch, self.path, self.window)
+        ranges = Ranges(offsets[:-1], offsets[:-1], offsets[1:])
+        for selection, wanted in self.selections.items():
+            codes = tuple(wanted.values())
+            results = reduce(_items(pairs, selection, codes, ordered=False), ranges, codes)
+            for aggregate, values in zip(wanted, results, strict=True):
+                store(aggregate, rows, values)
+
+    def jobs(self, scope: Scope, store: Store) -> Iterator[Callable[[], None]]:
+        for rows in batches(scope, self.path, self.window):
+            yield partial(self.run, scope, rows, store)
+
+
+def plan(tables: Tables, outer: Path, aggregates: Iterable[Aggregate]) -> list[RangedGroup | PairedGroup]:
+    """Group aggregates by the work that they share."""
+    ranged: dict[tuple[Path, Selection], RangedGroup] = {}
+    paired: dict[tuple[Path, Window], PairedGroup] = {}
+    for aggregate in aggregates:
+        path, window = aggregate.path, aggregate.window
+        if found := _ranged_selection(tables, outer, aggregate):
+            selection, code = found
+            ranged.setdefault((path, selection), RangedGroup(path, selection)).windows[window][aggregate] = code
+        else:
+            group = paired.setdefault((path, window), PairedGroup(path, window))
+            group.selections[aggregate.value, aggregate.where][aggregate] = AGGREGATIONS.index(aggregate.aggregation)
+    return [*ranged.values(), *paired.values()]
+
+
+def aggregate_values(scope: Scope, aggregate: Aggregate) -> Array:
+    """One aggregate, for each row of a scope."""
+    out = np.empty(scope.size)
+    (group,) = scope.tables.memo.get(("plan", scope.path, aggregate), plan, scope.tables, scope.path, [aggregate])
+    if isinstance(group, RangedGroup) and scope.outer is not None:  # it is asked for again with every batch
+        group.kept = group.kept or group.items(scope)
+    for job in group.jobs(scope, lambda _, rows, values: out.__setitem__(rows, values)):
+        job()
+    return out
+
+
+def _bisected(schema: Schema, outer: Path, path: Path, window: Window) -> bool:
+    """Whether a window can be applied to the ranges of the clock's join, before any pair is visited."""
+    steps, clock = hops(schema, outer, path), schema.clock(path)
+    return clock in steps and (window.latest is None or (len(steps) == 1 and schema.table(path).until is None))
+
+
+def count_pairs(scope: Scope, path: Path, window: Window = WHOLE) -> Array:
+    """How many pairs `visit` would touch for each row: exact for one join, and by mean fan-outs below that."""
+    first, *deeper = hops(scope.schema, scope.path, path)
+    narrowed = scope.schema.clock(path) == first and _bisected(scope.schema, scope.path, path, window)
+    _, start, stop = scope.ranges(first, window if narrowed else WHOLE)
+    return (stop - start) * float(np.prod([max(scope.tables.fan_out(hop), 1) for hop in deeper]))
+
+
+def batches(scope: Scope, path: Path, window: Window) -> list[slice]:
+    """Runs of rows whose pairs fit the processor's cache."""
+    if scope.size <= 1:
+        return [_ALL]
+    numbers = (count_pairs(scope, path, window) + 1).cumsum() // _BATCH_PAIRS
+    edges = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), scope.size]
+    return [slice(*bounds) for bounds in pairwise(edges)] if len(edges) > 2 else [_ALL]
+
+
+def visit(scope: Scope, path: Path, window: Window = WHOLE) -> tuple[Scope, Array]:
+    """The visible matches in a window. Those of the scope's row i are offsets[i]:offsets[i + 1]."""
+    schema, pairs, owners = scope.schema, scope, None
+    bisected = _bisected(schema, scope.path, path, window)
+    for hop in hops(schema, scope.path, path):
+        pairs = pairs.matches(hop, pairs.ranges(hop, window if bisected and hop == schema.clock(path) else WHOLE))
+        assert pairs.outer is not None
+        owners = pairs.outer[1] if owners is None else owners[pairs.outer[1]]
+    assert owners is not None
+    if window != WHOLE and not bisected:
+        inside = np.flatnonzero(_in_window(pairs.age(), owners, window)).astype(np.int32)
+        pairs, owners = pairs.part(inside), owners[inside]
+    return pairs, owners.searchsorted(np.arange(scope.size + 1, dtype=np.int32)).astype(np.int32)
+
+
+def _in_window(ages: Array, owners: Array, window: Window) -> Array:
+    inside = np.ones(len(ages), bool)
+    if window.latest is not None and len(ages):
+        order = np.lexsort((ages, owners))
+        runs = np.append(0, np.diff(ages[order]) != 0).cumsum()
+        inside[order] = runs - runs[owners.searchsorted(owners)] < window.latest
+    if window.within is not None:
+        inside &= ages <= window.within
+    if window.older_than is not None:
+        inside &= ages > window.older_than
+    return inside

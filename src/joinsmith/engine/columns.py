@@ -1,0 +1,88 @@
+"""Arrow columns as the arrays that kernels read: float64 numbers, int64 times and int32 category codes."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from joinsmith.engine.threads import Array, Memo, kernel
+from joinsmith.features.terms import Level
+
+NO_TIME = np.iinfo(np.int64).min
+NO_ROW = -1
+"""A null category code, or a parent that is missing."""
+_NULLS = {np.dtype(np.float64): np.nan, np.dtype(np.int64): NO_TIME, np.dtype(np.int32): NO_ROW, np.dtype(bool): False}
+_FEW = 512
+
+
+@kernel
+def _gather(source: Array, rows: Array, null: float, out: Array) -> None:
+    for i in range(len(rows)):
+        out[i] = source[rows[i]] if rows[i] >= 0 else null
+
+
+def gather(source: Array, rows: Array) -> Array:
+    """`source[rows]`, with null for `NO_ROW`."""
+    out = np.empty(len(rows), source.dtype)
+    _gather(source, rows, _NULLS[source.dtype], out)
+    return out
+
+
+class Levels:
+    """The distinct values of a column. A value's code is its position."""
+
+    def __init__(self, values: pa.Array) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def listed(self) -> list[Level]:
+        return self.values.to_pylist()
+
+    @cached_property
+    def _codes(self) -> dict[Level, int]:
+        return {level: code for code, level in enumerate(self.listed)}
+
+    def find(self, levels: Sequence[Level]) -> Array:
+        """The codes of some values, or `NO_ROW`."""
+        codes = self._codes
+        return np.array([codes.get(level, NO_ROW) for level in levels], np.int32)
+
+    def translate(self, other: "Levels") -> Array:
+        """The code here of each of another column's levels."""
+        if len(other) <= _FEW:  # Arrow would hash all of our levels again on every call
+            return self.find(other.listed)
+        return np.array(pc.index_in(other.values, self.values).fill_null(NO_ROW))
+
+
+class Columns:
+    """The columns of one table, each encoded on first use."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+        self._memo = Memo()
+
+    def __len__(self) -> int:
+        return self.table.num_rows
+
+    def plain(self, name: str) -> Array:
+        """A number or a time."""
+        values = self.table[name].to_numpy()
+        return np.array(values.view(np.int64) if values.dtype.kind == "M" else values)
+
+    def coded(self, name: str) -> tuple[Array, Levels]:
+        return self._memo.get(name, self._encode, name)
+
+    def _encode(self, name: str) -> tuple[Array, Levels]:
+        column = self.table[name]
+        if pa.types.is_timestamp(column.type):
+            column = column.cast(pa.int64())
+        elif pa.types.is_floating(column.type):
+            column = pc.add(column, 0.0)  # Arrow would tell -0.0 from 0.0
+        encoded = column.dictionary_encode().combine_chunks()
+        codes = encoded.indices
+        return np.array(codes.fill_null(NO_ROW) if codes.null_count else codes), Levels(encoded.dictionary)

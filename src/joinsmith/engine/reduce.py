@@ -1,0 +1,227 @@
+"""The twelve aggregations over ranges of values.
+
+Differences of prefix sums would let rows outside a range change its result. So a long range is instead covered by
+precomputed blocks of 16, 256, ... values that lie wholly inside it. Blocks are aligned to the first row of their key,
+and later rows cannot move them. All but the median and the distinct counts then cost the logarithm of the length.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from joinsmith.engine.matches import Ranges
+from joinsmith.engine.threads import Array, kernel, step
+from joinsmith.features.terms import AGGREGATIONS
+
+COUNT, SUM, AVG, MIN, MAX, MEDIAN, DISTINCT, REPEATED, VAR, STDDEV, FIRST, LAST = range(len(AGGREGATIONS))
+EARLIEST, LATEST = 12, 13
+"""The time of the first and of the last row."""
+SCANNED = (MEDIAN, DISTINCT, REPEATED)
+_SHIFT = 4
+_FAN = 1 << _SHIFT
+_NO_TIMES, _NO_RANKS, _NO_BLOCKS = np.empty(0, np.int64), np.empty(0, np.int32), np.empty((0, 4))
+
+
+class Items(NamedTuple):
+    """The rows that count: those that pass the condition and have a value."""
+
+    values: Array
+    times: Array
+    ranks: Array
+    """How many items come before each row. Empty if every row is an item."""
+    blocks: Array
+    """Sum, minimum, maximum and squared deviation of each block, level after level. Empty to scan instead."""
+    ordered: bool
+    """Whether times ascend within a range."""
+
+
+@kernel
+def _compact(values: Array, times: Array, passes: Array, items: Items) -> int:
+    count = 0
+    for row in range(len(values)):
+        items.ranks[row], items.values[count] = count, values[row]
+        if len(times):
+            items.times[count] = times[row]
+        count += passes[row] & (values[row] == values[row])
+    items.ranks[len(values)] = count
+    return count
+
+
+def collect(values: Array, times: Array | None, passes: Array | None, ordered: bool) -> Items:
+    """Drop the rows that fail or are null, so that no aggregation needs to test for either."""
+    times = _NO_TIMES if times is None else times
+    if passes is None:
+        passes = values == values
+        if passes.all():
+            return Items(values, times, _NO_RANKS, _NO_BLOCKS, ordered)
+    room = np.count_nonzero(passes) + 1
+    ranks = np.empty(len(values) + 1, np.int32)
+    items = Items(np.empty(room), np.empty(room if len(times) else 0, np.int64), ranks, _NO_BLOCKS, ordered)
+    count = _compact(values, times, passes, items)
+    return Items(items.values[:count], items.times[:count], ranks, _NO_BLOCKS, ordered)
+
+
+@step
+def _rank(items: Items, row: int) -> int:
+    return np.int64(items.ranks[row] if len(items.ranks) else row)  # type: ignore[return-value]
+
+
+@step
+def _span(items: Items, shift: int, first: int, last: int, centre: float, state: tuple) -> tuple:
+    """Add to (sum, minimum, maximum, squared deviation from `centre`) the blocks first:last of 2**shift items."""
+    total, least, most, spread = state
+    if shift == 0:
+        for i in range(first, last):
+            value = items.values[i]
+            total, least, most = total + value, min(least, value), max(most, value)
+            spread += (value - centre) ** 2
+    else:
+        size, blocks = float(1 << shift), items.blocks
+        for i in range(first, last):
+            total, least, most = total + blocks[i, 0], min(least, blocks[i, 1]), max(most, blocks[i, 2])
+            spread += blocks[i, 3] + (blocks[i, 0] - size * centre) ** 2 / size
+    return total, least, most, spread
+
+
+@kernel
+def _fill_blocks(items: Items, offsets: Array) -> None:
+    """Summarise every key's whole blocks. One that starts at item p of a level is stored at p >> shift."""
+    for key in range(len(offsets) - 1):
+        origin = _rank(items, offsets[key])
+        count, shift, below, base = (_rank(items, offsets[key + 1]) - origin) >> _SHIFT, 0, 0, 0
+        while count:
+            for block in range(count):
+                first = below + (origin >> shift) + block * _FAN
+                state, centre = (0.0, np.inf, -np.inf, 0.0), 0.0
+                for _ in range(2):
+                    state = _span(items, shift, first, first + _FAN, centre, (0.0, np.inf, -np.inf, 0.0))
+                    centre = state[0] / (_FAN << shift)
+                for part in range(4):
+                    items.blocks[base + (origin >> (shift + _SHIFT)) + block, part] = state[part]
+            shift += _SHIFT
+            count, below, base = count >> _SHIFT, base, base + (len(items.values) >> shift) + 1
+
+
+def with_blocks(items: Items, offsets: Array) -> Items:
+    items = items._replace(blocks=np.empty((len(items.values) // (_FAN - 1) + 16, 4)))
+    _fill_blocks(items, offsets)
+    return items
+
+
+@step
+def _moments(items: Items, origin: int, start: int, stop: int, centre: float) -> tuple:
+    """Cover a range from its ragged ends inwards, with ever larger blocks."""
+    state = (0.0, np.inf, -np.inf, 0.0)
+    low, high, shift, base = start - origin, stop - origin, 0, 0
+    while len(items.blocks) and high - low >= 2 * _FAN:
+        at, inner_low, inner_high = base + (origin >> shift), (low + _FAN - 1) >> _SHIFT, high >> _SHIFT
+        state = _span(items, shift, at + low, at + (inner_low << _SHIFT), centre, state)
+        state = _span(items, shift, at + (inner_high << _SHIFT), at + high, centre, state)
+        base += (len(items.values) >> shift) + 1 if shift else 0
+        low, high, shift = inner_low, inner_high, shift + _SHIFT
+    at = base + (origin >> shift)
+    return _span(items, shift, at + low, at + high, centre, state)
+
+
+@step
+def _end(items: Items, start: int, stop: int, sign: int) -> int:
+    """The item with the greatest (time, value), or the least if `sign` is -1."""
+    best = stop - 1 if sign > 0 else start
+    for i in range(best - sign, start - 1 if sign > 0 else stop, -sign):
+        later = (items.times[i] - items.times[best]) * sign
+        if later > 0 or (later == 0 and (items.values[i] - items.values[best]) * sign > 0):
+            best = i
+        elif later < 0 and items.ordered:
+            break
+    return best
+
+
+@step
+def _median(values: Array, start: int, stop: int, scratch: Array) -> float:
+    """Quickselect for the upper middle value, on a copy."""
+    count = stop - start
+    for i in range(count):
+        scratch[i] = values[start + i]
+    middle, low, high = count >> 1, 0, count - 1
+    while low < high:
+        pivot, left, right = scratch[(low + high) >> 1], low, high
+        while left <= right:
+            while scratch[left] < pivot:
+                left += 1
+            while scratch[right] > pivot:
+                right -= 1
+            if left <= right:
+                scratch[left], scratch[right] = scratch[right], scratch[left]
+                left, right = left + 1, right - 1
+        low, high = (left if right < middle else low), (right if middle < left else high)
+    if count & 1:
+        return scratch[middle]
+    below = scratch[0]
+    for i in range(middle):
+        below = max(below, scratch[i])
+    return (below + scratch[middle]) / 2
+
+
+@step
+def _distinct(values: Array, start: int, stop: int, scratch: Array) -> int:
+    """Count through an open-addressed hash set that is at most half full."""
+    bits = 1
+    while 1 << bits < 2 * (stop - start):
+        bits += 1
+    for slot in range(1 << bits):
+        scratch[slot] = np.nan
+    count, mask = 0, (1 << bits) - 1
+    for i in range(start, stop):
+        value = values[i] + 0.0
+        pattern = np.float64(value).view(np.int64)
+        slot = (((pattern ^ (pattern >> 32)) * 0x2545F4914F6CDD1D) >> (64 - bits)) & mask
+        while scratch[slot] == scratch[slot] and scratch[slot] != value:
+            slot = (slot + 1) & mask
+        count += scratch[slot] != value
+        scratch[slot] = value
+    return count
+
+
+@kernel
+def _reduce(items: Items, ranges: Ranges, codes: Array, scratch: Array, out: Array) -> None:
+    passes = 0
+    for code in codes:
+        passes = max(passes, 2 if VAR <= code <= STDDEV else 1 if SUM <= code <= MAX else 0)
+    for i in range(len(ranges.start)):
+        if ranges.start[i] == ranges.stop[i]:
+            start = stop = origin = 0
+        else:
+            origin, start = _rank(items, ranges.origin[i]), _rank(items, ranges.start[i])
+            stop = _rank(items, ranges.stop[i])
+        count, total, least, most, spread = stop - start, 0.0, 0.0, 0.0, 0.0
+        for _ in range(passes if count else 0):
+            total, least, most, spread = _moments(items, origin, start, stop, total / count)
+        for slot, code in enumerate(codes):
+            if code == COUNT:
+                result = float(count)
+            elif code == SUM:
+                result = total
+            elif code in (DISTINCT, REPEATED):
+                distinct = _distinct(items.values, start, stop, scratch)
+                result = distinct if code == DISTINCT else count - distinct
+            elif count == 0:
+                result = np.nan
+            elif code <= MAX:
+                result = total / count if code == AVG else least if code == MIN else most
+            elif code == MEDIAN:
+                result = _median(items.values, start, stop, scratch)
+            elif code <= STDDEV:
+                result = 0.0 if least == most else spread / count if code == VAR else np.sqrt(spread / count)
+            else:
+                end = _end(items, start, stop, 1 if code in (LAST, LATEST) else -1)
+                result = items.values[end] if code <= LAST else items.times[end]
+            out[slot, i] = result
+
+
+def reduce(items: Items, ranges: Ranges, codes: tuple[int, ...]) -> Array:
+    """One row of results for each aggregation code, with one column for each range."""
+    scanned = any(code in SCANNED for code in codes)
+    scratch = np.empty(4 * int((ranges.stop - ranges.start).max(initial=1)) if scanned else 0)
+    out = np.empty((len(codes), len(ranges.start)))
+    _reduce(items, ranges, np.array(codes), scratch, out)
+    return out

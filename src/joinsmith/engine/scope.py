@@ -1,0 +1,241 @@
+"""A scope is a set of rows on which terms have values: the population, a whole joined table, or a batch of matches."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import numpy as np
+
+from joinsmith.engine.columns import NO_ROW, NO_TIME, Columns, Levels, gather
+from joinsmith.engine.matches import Ranges, unroll
+from joinsmith.engine.tables import Tables, delay, is_guarded
+from joinsmith.engine.threads import Array, Memo
+from joinsmith.features import terms as t
+from joinsmith.features.schema import DAY, SECOND, Path
+
+_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_ORDER = {"=": np.equal, "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+WHOLE = t.Window()
+
+
+class Scope:
+    """Rows of the table at `path`. Each knows its prediction time, and its row in the scope that it was matched from.
+
+    The population's scope has `columns`. Any other has `rows`, its positions in the sorted table, unless it is all of
+    that table. `aggregator` computes an aggregate for each row of a scope.
+    """
+
+    def __init__(
+        self,
+        tables: Tables,
+        aggregator: Callable[[Scope, t.Aggregate], Array],
+        path: Path,
+        now: Array | None,
+        *,
+        columns: Columns | None = None,
+        rows: Array | None = None,
+        outer: tuple[Scope, Array] | None = None,
+    ) -> None:
+        self.tables, self.schema, self.aggregator, self.path, self.now = tables, tables.schema, aggregator, path, now
+        self.rows, self.outer, self.memo = rows, outer, Memo()
+        self._columns: Columns | None = columns if outer is None else outer[0]._columns
+        self.size = len(outer[1]) if outer else len(columns if columns is not None else tables.index(path))
+
+    def whole(self, path: Path) -> Scope:
+        """All the sorted rows of a joined table, on which only static terms have values."""
+        return Scope(self.tables, self.aggregator, path, None)
+
+    def part(self, members: Array) -> Scope:
+        """Some of these rows."""
+        rows = None if not self.path else members if self.rows is None else gather(self.rows, members)
+        return self._inner(self.path, members, rows)
+
+    def matches(self, path: Path, ranges: Ranges) -> Scope:
+        """One row for each match of a to-many join."""
+        owners, rows = unroll(ranges)
+        if (alive := self._alive(path, rows, owners)) is not None:
+            owners, rows = owners[alive], rows[alive]
+        return self._inner(path, owners, rows)
+
+    def _inner(self, path: Path, owners: Array, rows: Array | None) -> Scope:
+        now = None if self.now is None else gather(self.now, owners)
+        return Scope(self.tables, self.aggregator, path, now, rows=rows, outer=(self, owners))
+
+    def _alive(self, path: Path, rows: Array, owners: Array | None = None) -> Array | None:
+        """Which rows have not yet reached their `until`, if the table has one."""
+        index = self.tables.index(path)
+        if index.table.until is None or self.now is None:
+            return None
+        until, now = gather(index.column(index.table.until), rows), self.now if owners is None else self.now[owners]
+        return (until == NO_TIME) | ((until > now) & (now != NO_TIME))
+
+    def _owns(self, path: Path) -> bool:
+        """Whether a table is this scope's own or a parent of it, and so not one to read through the outer scope."""
+        return self.outer is None or (path[: len(self.path)] == self.path and self.outer[0].path != self.path)
+
+    def ranges(self, path: Path, window: t.Window = WHOLE) -> Ranges:
+        """The matches of the join that ends a path, whose left table is in scope. `until` is not applied."""
+        return self.memo.get((path, window), self._ranges, path, window)
+
+    def _ranges(self, path: Path, window: t.Window) -> Ranges:
+        index = self.tables.index(path)
+        if window != WHOLE:
+            assert self.now is not None
+            return index.narrow(self.ranges(path), self.now, window)
+        if not self._owns(path[:-1]):
+            assert self.outer is not None
+            return Ranges(*(gather(bound, self.outer[1]) for bound in self.outer[0].ranges(path)))
+        if len(path) > 1:
+            return index.visible(self._at(path[:-1], self.tables.link(path)), self.now)
+        assert self._columns is not None
+        return index.visible(index.keys(self._columns), self.now)
+
+    def _at(self, path: Path, column: Array) -> Array:
+        """Pick from a sorted column of this scope's own table, or of a parent, the value of each row."""
+        rows = self.rows if path == self.path else self.memo.get(("parent", path), self._parent, path)
+        return column if rows is None else gather(column, rows)
+
+    def _parent(self, path: Path) -> Array:
+        _, start, stop = self._ranges(path, WHOLE)
+        rows = np.where(stop > start, start, np.int32(NO_ROW))
+        return rows if (alive := self._alive(path, rows)) is None else np.where(alive, rows, np.int32(NO_ROW))
+
+    def column(self, column: t.Column) -> Array:
+        """A column as it is encoded: numbers, times or category codes."""
+        return self.memo.get(("column", column), self._column, column)
+
+    def _column(self, column: t.Column) -> Array:
+        path, name = column.path, column.name
+        if self.outer is not None and not self._owns(path):
+            return gather(self.outer[0].column(column), self.outer[1])
+        if not path:
+            assert self._columns is not None
+            return self._columns.coded(name)[0] if t.is_category(self.schema, column) else self._columns.plain(name)
+        index = self.tables.index(path)
+        values = self._at(path, index.column(name))
+        if is_guarded(self.schema, column):
+            assert self.now is not None
+            values = np.where(values <= self.now, values, NO_TIME)
+        if wait := delay(self.schema, column):
+            known = self.age(path) >= wait
+            values = gather(values, np.where(known, np.arange(self.size, dtype=np.int32), np.int32(NO_ROW)))
+        return values
+
+    def levels(self, column: t.Column) -> Levels:
+        if column.path:
+            return self.tables.index(column.path).levels(column.name)
+        assert self._columns is not None
+        return self._columns.coded(column.name)[1]
+
+    def times(self, path: Path | None = None) -> Array:
+        """The time of each row's table at a path: by default, the clock of this scope."""
+        path = self.schema.clock(self.path) if path is None else path
+        assert path is not None
+        return self.column(t.Column(path, str(self.schema.table(path).time)))
+
+    def age(self, path: Path | None = None) -> Array:
+        return self.memo.get(("age", path), lambda: self.now - self.times(path))
+
+    def values(self, term: t.Term) -> Array:
+        """A term as float64, with NaN for null. A category gives its codes."""
+        return self.memo.get(term, self._values, term)
+
+    def _values(self, term: t.Term) -> Array:
+        match term:
+            case t.Column():
+                values = self.column(term)
+                return values if values.dtype == np.float64 else np.where(values < 0, np.nan, values)
+            case t.Since(column):
+                assert self.now is not None
+                times = self.column(column)
+                return np.where((times == NO_TIME) | (self.now == NO_TIME), np.nan, (self.now - times) / float(DAY))
+            case t.Epoch(column):
+                times = self.column(column)
+                return np.where(times == NO_TIME, np.nan, times / float(DAY))
+            case t.Calendar(column, part):
+                if self.outer is not None and not self._owns(column.path):
+                    return gather(self.outer[0].values(term), self.outer[1])
+                times = self.column(column)
+                return np.where(times == NO_TIME, np.nan, _calendar(times, part))
+            case t.Arithmetic(left, symbol, right):
+                with np.errstate(all="ignore"):
+                    values = _ARITHMETIC[symbol](self.values(left), self.values(right))
+                values[np.isinf(values)] = np.nan
+                return values
+            case t.Weights(column, groups):
+                return self._look_up(term, column, groups, 0.0)
+            case t.Steps(inner, steps, above):
+                values = self.values(inner)
+                weights = np.array([*(weight for _, weight in steps), above, 0.0])
+                return weights[np.searchsorted([*(edge for edge, _ in steps), np.inf], values)]
+            case t.Indicator(condition):
+                return self.holds(condition).astype(np.float64)
+        if self.rows is not None and self.tables.is_static(term, self.path):
+            return gather(self.whole(self.path).values(term), self.rows)
+        if self.path and self.outer is None:
+            return self.tables.memo.get((self.path, term), self.aggregator, self, term)
+        return self.aggregator(self, term)
+
+    def _look_up(
+        self, key: object, column: t.Column, groups: Sequence[tuple[Sequence[t.Level], float]], rest: float
+    ) -> Array:
+        """For each row, the entry of its category's group, or `rest`. Null gives zero."""
+
+        def tabulate() -> Array:
+            levels = self.levels(column)
+            table = np.full(len(levels) + 1, rest)
+            for members, entry in reversed(groups):
+                table[levels.find(members)] = entry
+            table[NO_ROW] = 0
+            return table
+
+        table = self.tables.memo.get(("look-up", key), tabulate) if column.path else tabulate()
+        return table.take(self.column(column), mode="wrap")
+
+    def holds(self, condition: t.Condition) -> Array:
+        return self.memo.get(condition, self._holds, condition)
+
+    def _holds(self, condition: t.Condition) -> Array:
+        match condition:
+            case t.Threshold(term, value, above):
+                return self.values(term) > value if above else self.values(term) <= value
+            case t.AgeLimit(limit, above):
+                return self.age() > limit if above else self.age() <= limit
+            case t.InSet(column, levels, negated):
+                return self._look_up(condition, column, [(levels, not negated)], negated)
+            case t.IsNull(term, negated):
+                return np.isnan(self.values(term)) != negated
+        left, right = self._comparable(condition.left, condition.right)
+        return (
+            (left < right) | (left > right) if condition.operator == "<>" else _ORDER[condition.operator](left, right)
+        )
+
+    def _comparable(self, left: t.Term, right: t.Term) -> tuple[Array, Array]:
+        """Two terms' values. Categories come in one set of codes, and perhaps swapped."""
+        if not (isinstance(left, t.Column) and isinstance(right, t.Column) and t.is_category(self.schema, left)):
+            return self.values(left), self.values(right)
+        fewer, more = sorted((left, right), key=lambda column: len(self.levels(column)))
+        codes = self.levels(more).translate(self.levels(fewer)).astype(np.float64)
+        return gather(codes, self.column(fewer)), self.values(more)
+
+    def passes(self, where: Sequence[Sequence[t.Condition]]) -> Array | None:
+        """Which rows pass an OR of ANDs, or None if all do."""
+        if not where or not all(where):
+            return None
+        return reduce(operator.or_, (reduce(operator.and_, map(self.holds, clause)) for clause in where))
+
+
+def _calendar(times: Array, part: t.CalendarPart) -> Array:
+    if part == "hour":
+        return times // (3600 * SECOND) - times // DAY * 24
+    days = times // DAY
+    if part == "weekday":
+        return days + 4 - (days + 3) // 7 * 7  # 1970-01-01 was a Thursday
+    months = days.astype("datetime64[D]").astype("datetime64[M]")
+    return (
+        months.astype(np.int64) % 12 + 1
+        if part == "month"
+        else days - months.astype("datetime64[D]").view(np.int64) + 1
+    )

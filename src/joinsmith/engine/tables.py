@@ -1,0 +1,70 @@
+"""The joined tables, with what is worked out once for all prediction times."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from joinsmith.engine.columns import Columns, gather
+from joinsmith.engine.matches import Index
+from joinsmith.engine.threads import Array, Memo
+from joinsmith.features.schema import Path, Schema
+from joinsmith.features.terms import AgeLimit, Aggregate, Column, Condition, Since, Term, walk
+
+
+class Tables:
+    def __init__(self, schema: Schema, tables: Mapping[str, pa.Table]) -> None:
+        self.schema = schema
+        self.memo = Memo()
+        self._columns = {name: Columns(table) for name, table in tables.items()}
+
+    def index(self, path: Path) -> Index:
+        """The sorted table at the end of a path."""
+        join = self.schema.joins[path[-1]]
+        return self.memo.get(path[-1], Index, self.schema, join, self._columns[join.right])
+
+    def link(self, path: Path) -> Array:
+        """For a path of two joins or more: the key of its last table that each sorted row before it refers to."""
+        return self.memo.get(("link", *path[-2:]), self._link, path)
+
+    def _link(self, path: Path) -> Array:
+        left = self.index(path[:-1])
+        return gather(self.index(path).keys(left.columns), left.order)
+
+    def fan_out(self, path: Path) -> float:
+        """The mean number of matches of the last join of a deep path, whatever the time."""
+        return self.memo.get(("fan out", *path[-2:]), self._fan_out, path)
+
+    def _fan_out(self, path: Path) -> float:
+        ranges = self.index(path).visible(self.link(path), None)
+        return float(np.sum(ranges.stop - ranges.start)) / max(len(ranges.start), 1)
+
+    def is_static(self, node: Term | Condition, path: Path) -> bool:
+        """Whether a term or condition depends on a path's last row alone: on no earlier table and no prediction time."""
+        return self.memo.get(("static", node, path), lambda: all(self._is_static(part, path) for part in walk(node)))
+
+    def _is_static(self, part: Term | Condition, path: Path) -> bool:
+        schema = self.schema
+        if not isinstance(part, Column | Aggregate):
+            return not isinstance(part, Since | AgeLimit)
+        below = [schema.table(part.path[: depth + 1]) for depth in range(len(path), len(part.path))]
+        if part.path[: len(path)] != path:
+            return False
+        if schema.timed and any(table.time is not None or table.until is not None for table in below):
+            return False
+        return isinstance(part, Aggregate) or not (is_guarded(schema, part) or delay(schema, part))
+
+
+def is_guarded(schema: Schema, column: Column) -> bool:
+    """Whether a column is a date that reads as null while it lies in the future."""
+    table = schema.table(column.path)
+    type_ = table.columns[column.name]
+    return (
+        schema.timed and bool(column.path) and type_.kind == "time" and not type_.planned and column.name != table.time
+    )
+
+
+def delay(schema: Schema, column: Column) -> int:
+    """How old a column's row must be before the value can be read."""
+    joined = bool(column.path) and schema.clocked(column.path)
+    return schema.table(column.path).columns[column.name].delay if joined else 0

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from joinsmith.engine.matches import Ranges
+from joinsmith.engine.reduce import collect, reduce, with_blocks
+from joinsmith.features.terms import AGGREGATIONS
+
+CODES = tuple(range(len(AGGREGATIONS)))
+
+
+def naive(values, times):
+    if not len(values):
+        return [0, 0, *[np.nan] * 4, 0, 0, *[np.nan] * 4]
+    distinct, ordered = len(set(values)), sorted(zip(times, values, strict=True))
+    spread = [values.var(), values.std()]
+    middle = [values.sum(), values.mean(), values.min(), values.max(), np.median(values)]
+    return [len(values), *middle, distinct, len(values) - distinct, *spread, ordered[0][1], ordered[-1][1]]
+
+
+def keyed_ranges(random, offsets, count):
+    keys = random.integers(len(offsets) - 1, size=count)
+    start, stop = np.sort(random.integers(offsets[keys], offsets[keys + 1] + 1, size=(2, count)), axis=0)
+    return Ranges(*(bound.astype(np.int32) for bound in (offsets[keys], start, stop)))
+
+
+@pytest.mark.parametrize("holes", [False, True])
+def test_blocks_give_what_numpy_gives_on_long_ranges(holes):
+    random = np.random.default_rng(0)
+    offsets = np.cumsum([0, 5, 0, 17, 300, 33, 20_000, 700], dtype=np.int32)
+    values = random.normal(1e6, 3, offsets[-1]).round(1)
+    times = np.sort(random.integers(5000, size=offsets[-1]))
+    passes = random.random(offsets[-1]) < 0.8 if holes else None
+    values[random.random(offsets[-1]) < 0.1 * holes] = np.nan
+    ranges = keyed_ranges(random, offsets, 150)
+
+    found = reduce(with_blocks(collect(values, times, passes, ordered=True), offsets), ranges, CODES)
+
+    for row, (_, start, stop) in enumerate(zip(*ranges, strict=True)):
+        kept = start + np.flatnonzero(~np.isnan(values[start:stop]) & (passes[start:stop] if holes else True))
+        np.testing.assert_allclose(found[:, row], naive(values[kept], times[kept]), rtol=1e-8)
+
+
+def test_values_outside_a_range_never_touch_its_bits():
+    values = np.random.default_rng(0).normal(size=5000)
+    ranges = Ranges(*(np.array([bound], np.int32) for bound in (0, 123, 4321)))
+
+    def results(values):
+        items = collect(values, np.arange(len(values)), None, ordered=True)
+        return reduce(with_blocks(items, np.array([0, len(values)], np.int32)), ranges, CODES).tobytes()
+
+    changed = values.copy()
+    changed[:123] = changed[4321:] = 1e300
+    assert results(values) == results(changed) == results(values[:4321])
