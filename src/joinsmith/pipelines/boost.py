@@ -1,0 +1,87 @@
+"""Train LightGBM against a clock, and find how many trees it needs."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import lightgbm
+import numpy as np
+from numpy.typing import NDArray
+
+STRIDE = 10
+MAX_ROUNDS = 3000
+MAX_WORK = 2e10
+"""Cells times trees. It bounds the rounds on a large table, whatever the machine."""
+TRAVEL = 25
+"""The learning rate times the rounds, at which boosting has mostly converged."""
+
+Rows = tuple[NDArray, NDArray]
+
+
+def native_params(model: Any, classes: int) -> dict[str, Any]:
+    """An LGBMModel's parameters for `lightgbm.Booster`, which knows the same names."""
+    params = {name: value for name, value in model.get_params().items() if value is not None}
+    del params["importance_type"]
+    return params | ({"num_class": classes} if params["objective"] == "multiclass" else {})
+
+
+def train(params: dict[str, Any], x: NDArray, y: NDArray, deadline: float) -> lightgbm.Booster:
+    """Grow `n_estimators` trees, or as many as time allows."""
+    booster = lightgbm.Booster(params, lightgbm.Dataset(x, y, params=params))
+    for _ in range(params["n_estimators"]):
+        booster.update()
+        if time.monotonic() > deadline:
+            break
+    return lightgbm.Booster(model_str=booster.model_to_string())
+
+
+def predict(booster: lightgbm.Booster, x: NDArray, classes: int, **options: Any) -> NDArray:
+    out = np.asarray(booster.predict(x, **options))
+    return np.column_stack([1 - out, out]) if classes and out.ndim == 1 else out
+
+
+def tune(
+    params: dict[str, Any], folds: Sequence[Callable[[], tuple[Rows, Rows]]], classes: int, left: Callable[[], float]
+) -> tuple[dict[str, Any], list[NDArray]]:
+    """The number of trees and the learning rate to use, and each fold's predictions with them.
+
+    The folds grow in step and stop together, so that no fold's predictions are tuned to its own rows. The rate is
+    raised where the table's size, or the seconds `left`, allow too few rounds.
+    """
+    sets, tests = [], []
+    for fold in folds:
+        (x, y), (x_test, y_test) = fold()
+        known = lightgbm.Dataset(x, y, params=params).construct()
+        sets.append((known, lightgbm.Dataset(x_test, y_test, reference=known, params=params).construct()))
+        tests.append(x_test)
+    rounds = int(np.clip(MAX_WORK / (x.size * params.get("num_class", 1)), 300, MAX_ROUNDS))
+    rate = max(params["learning_rate"], round(TRAVEL / rounds, 3))
+
+    def start(rate: float) -> list[lightgbm.Booster]:
+        return [lightgbm.Booster(params | {"learning_rate": rate}, known).add_valid(test, "") for known, test in sets]
+
+    boosters, before = start(rate), left()
+    best, lowest = STRIDE, _grow(boosters)
+    if before < np.inf:
+        affordable = max(STRIDE, STRIDE * before / max(before - left(), 1e-9))
+        if (needed := min(0.3, round(TRAVEL / 2 / affordable, 3))) > 1.3 * rate and affordable > 3 * STRIDE:
+            rate, boosters = needed, start(needed)
+            lowest = _grow(boosters)
+    for done in range(2 * STRIDE, rounds + 1, STRIDE):
+        if done - best > max(3 * STRIDE, best // 5) or left() < 0:
+            break
+        if (loss := _grow(boosters)) < lowest * (1 - 1e-4) - (1e-5 if classes else 0):
+            best, lowest = done, loss
+    predictions = [
+        predict(booster, test, classes, num_iteration=best, num_threads=params["n_jobs"])
+        for booster, test in zip(boosters, tests, strict=True)
+    ]
+    return {"n_estimators": best, "learning_rate": rate}, predictions
+
+
+def _grow(boosters: list[lightgbm.Booster]) -> float:
+    """Add a stride of trees to each, and return their mean loss on the test rows."""
+    for booster in boosters:
+        for _ in range(STRIDE):
+            booster.update()
+    return float(np.mean([booster.eval_valid()[0][2] for booster in boosters]))

@@ -1,0 +1,135 @@
+"""Turn a pipeline into an unfitted scikit-learn estimator over the encoded matrix."""
+
+import pkgutil
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import f_classif, f_regression
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from joinsmith.pipelines.encode import Layout
+from joinsmith.pipelines.primitives import PRIMITIVES, Kind, Role
+from joinsmith.pipelines.spec import Pipeline, Step
+
+MAX_FOREST_TREES = 500
+# Their parameters are in the target's units, so the target is standardised for them.
+_NEED_UNIT_TARGET = ("ElasticNet", "Huber", "SGD", "LinearSVM", "SVM", "KernelRidge", "MLP")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a pipeline must know of the task and its table."""
+
+    kind: Kind
+    metric: str
+    classes: int
+    layout: Layout
+    rows: int
+    threads: int = 1
+    seed: int = 0
+    forest_trees: int = MAX_FOREST_TREES
+
+    @property
+    def width(self) -> int:
+        return sum(map(len, self.layout.values()))
+
+
+def too_large(pipeline: Pipeline, rows: int, columns: int) -> str | None:
+    """Why the pipeline should not be tried on a table of this size, if it should not."""
+    for step in pipeline.walk():
+        limit = PRIMITIVES[step.primitive]
+        if rows > limit.rows or columns > limit.columns or rows * columns > limit.cells:
+            return f"the table is too large for {step.primitive}"
+    return None
+
+
+def build(pipeline: Pipeline, setting: Setting) -> Any:
+    """A scikit-learn Pipeline. Nulls, categories and scales are seen to where the steps themselves do not."""
+    estimator = pipeline.estimator
+    at = pipeline.steps.index(estimator)
+    before, after = pipeline.steps[:at], pipeline.steps[at + 1 :]
+    whole = [_instance(step, setting) for step in before if PRIMITIVES[step.primitive].role is None]
+    raw = bool(estimator.members) or (estimator.primitive == "LightGBM" and not before)
+    model = _instance(estimator, setting)
+    if estimator.primitive == "LightGBM" and raw and setting.layout["categories"]:
+        model.set_params(categorical_column=setting.layout["categories"])
+    if setting.kind == "regression":
+        needed = [Step("TransformedTarget")] if estimator.primitive in _NEED_UNIT_TARGET else []
+    else:
+        needed = [] if hasattr(model, "predict_proba") else [Step("Calibrated")]
+    for step in [step for step in after if PRIMITIVES[step.primitive].path(setting.kind)] or needed:
+        model = _instance(step, setting, model)
+    return make_pipeline(*([] if raw else [_by_column(pipeline, setting)]), *whole, model)
+
+
+def _by_column(pipeline: Pipeline, setting: Setting) -> ColumnTransformer:
+    def given(role: Role) -> list[Step]:
+        return [step for step in pipeline.steps if PRIMITIVES[step.primitive].role == role]
+
+    scalers = [Step(name) for step in pipeline.steps if (name := PRIMITIVES[step.primitive].scaler)][-1:]
+    imputers = [step for step in given("numbers") if step.primitive == "SimpleImputer"]
+    numbers = (imputers or [Step("SimpleImputer")]) + ([s for s in given("numbers") if s not in imputers] or scalers)
+    categories = given("categories") or [Step("OneHotEncoder")]
+    if categories[-1].primitive != "OneHotEncoder":
+        categories += scalers
+    chains: dict[Role, list[Step]] = {"numbers": numbers, "categories": categories, "words": given("words")}
+    parts = [
+        (role, make_pipeline(*(_instance(step, setting) for step in steps)) if steps else "passthrough", columns)
+        for role, steps in chains.items()
+        if (columns := setting.layout[role])
+    ]
+    return ColumnTransformer(parts, sparse_threshold=0)
+
+
+def _instance(step: Step, setting: Setting, *inner: Any) -> Any:
+    primitive = PRIMITIVES[step.primitive]
+    arguments = {**primitive.defaults, **step.arguments(setting.kind)}
+    made = pkgutil.resolve_name(str(primitive.path(setting.kind)))(*inner, **arguments | _wiring(step, setting))
+    if "random_state" in made.get_params(deep=False) and step.primitive != "TargetEncoder":
+        made.set_params(random_state=setting.seed)
+    return made
+
+
+def _wiring(step: Step, setting: Setting) -> dict[str, Any]:
+    """The arguments that follow from the task and the table, or that JSON cannot hold."""
+    regression, params = setting.kind == "regression", step.params
+    folds = (KFold if regression else StratifiedKFold)(3, shuffle=True, random_state=setting.seed)
+    members = [(f"m{i}", build(member, setting)) for i, member in enumerate(step.members)]
+    match step.primitive:
+        case "LightGBM":
+            objective = "l1" if setting.metric == "mae" else params.get("objective", "l2")
+            fixed = {"objective": objective if regression else setting.kind, "n_jobs": setting.threads, "verbose": -1}
+            fixed |= {"subsample_freq": 1} if "subsample" in params else {}
+            return fixed | {"deterministic": True, "force_col_wise": True}
+        case "RandomForest" | "ExtraTrees":
+            return {
+                "n_estimators": min(params.get("n_estimators", 100), setting.forest_trees),
+                "n_jobs": setting.threads,
+            }
+        case "Arcsinh":
+            return {"func": np.arcsinh}
+        case "TargetEncoder":
+            return {"target_type": "continuous" if regression else "auto", "cv": folds}
+        case "PCA" if params.get("n_components"):
+            return {"n_components": min(params["n_components"], setting.width, max(1, setting.rows // 4))}
+        case "KNeighbors":
+            return {"n_neighbors": min(params.get("n_neighbors", 5), max(1, setting.rows // 4))}
+        case "MLP":  # a small table still needs several steps an epoch
+            return {"batch_size": int(np.clip(setting.rows // 8, 16, 400))}
+        case "SelectKBest" | "SelectPercentile":
+            return {"score_func": f_regression if regression else f_classif}
+        case "SelectFromModel":
+            return {"estimator": _instance(Step("ExtraTrees", {"n_estimators": 20}), replace(setting, threads=1))}
+        case "Voting":
+            return {"estimators": members} | ({} if regression else {"voting": "soft"})
+        case "Stacking":
+            return {"estimators": members, "final_estimator": _instance(Step("Linear"), setting), "cv": folds}
+        case "Calibrated":
+            return {"cv": folds, "ensemble": False}
+        case "TransformedTarget":
+            return {"transformer": StandardScaler(), "check_inverse": False}
+    return {}

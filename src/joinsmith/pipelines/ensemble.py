@@ -1,0 +1,165 @@
+"""The fitted model: a weighted mean of pipelines, and its files."""
+
+import json
+import math
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import lightgbm
+import numpy as np
+from numpy.typing import NDArray
+
+from joinsmith.errors import JoinsmithError, warn
+from joinsmith.pipelines import run
+from joinsmith.pipelines.build import Setting
+from joinsmith.pipelines.code import source_code
+from joinsmith.pipelines.encode import Column, Columns, Encoding
+from joinsmith.pipelines.primitives import PRIMITIVES
+from joinsmith.pipelines.spec import Pipeline, Step
+
+FALLBACK = Pipeline("lightgbm-quick", (Step("LightGBM", {"n_estimators": 40, "learning_rate": 0.2, "num_leaves": 15}),))
+"""Fitted when nothing else could be, so that there is always a model."""
+
+# Loading builds only these types, and those that skops itself trusts.
+_TRUSTED = [path for primitive in PRIMITIVES.values() for path in (primitive.classifier, primitive.regressor) if path]
+_TRUSTED += [
+    "collections.OrderedDict",
+    "lightgbm.basic.Booster",
+    "lightgbm.sklearn.LGBMClassifier",
+    "lightgbm.sklearn.LGBMRegressor",
+    "numpy.dtype",
+    "scipy.interpolate._bsplines.BSpline",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.calibration._TemperatureScaling",
+    "sklearn.feature_selection._univariate_selection.f_classif",
+    "sklearn.feature_selection._univariate_selection.f_regression",
+    "sklearn.model_selection._split.KFold",
+    "sklearn.model_selection._split.StratifiedKFold",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
+]
+
+
+@dataclass(frozen=True)
+class Member:
+    pipeline: Pipeline
+    weight: float
+    fitted: run.Fitted
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    encoding: Encoding
+    setting: Setting
+    members: tuple[Member, ...]
+    trials: tuple[dict[str, Any], ...] = ()
+    """The name, inner score, seconds and problem of every pipeline that was tried."""
+    seconds: float = 0.0
+    """How long the members took to fit."""
+
+    def predict(self, columns: Columns) -> NDArray:
+        """A number per row for regression, and otherwise a row of probabilities."""
+        x, classes = self.encoding.matrix(columns), self.setting.classes
+        out = np.zeros((len(x), classes) if classes else len(x))
+        for member in self.members if len(x) else ():
+            out += member.weight * member.fitted.predict(x, classes, self.setting.threads)
+        return out
+
+    def refit(self, columns: Columns, y: NDArray, deadline: float | None = None) -> "Ensemble":
+        """The same choices fitted to other rows or columns. Short of time, it stays as it is if the columns allow."""
+        deadline = math.inf if deadline is None else deadline
+        same_columns = {column.name for column in self.encoding.columns} == set(columns)
+        if same_columns and time.monotonic() + self.seconds * len(y) / self.setting.rows > deadline:
+            return self
+        encoding = Encoding.learn(columns)
+        setting = replace(self.setting, layout=encoding.layout, rows=len(y))
+        weighted = [(member.weight, member.pipeline) for member in self.members]
+        with run.steady():
+            again = fit_members(weighted, encoding, encoding.matrix(columns), np.asarray(y), setting, deadline)
+        return replace(again, trials=self.trials)
+
+    def summary(self) -> dict[str, Any]:
+        members = [
+            {"name": m.pipeline.name, "weight": m.weight, "pipeline": m.pipeline.to_json()}
+            | {"call": m.pipeline.describe(self.setting.kind)}
+            for m in self.members
+        ]
+        return {"members": members, "trials": list(self.trials)}
+
+    def code(self) -> str:
+        """A module of plain pandas, scikit-learn and LightGBM that, fitted to the same rows, predicts the same."""
+        return source_code([(member.weight, member.pipeline) for member in self.members], self.encoding, self.setting)
+
+    def to_files(self) -> dict[str, bytes]:
+        manifest = self.summary() | {"setting": asdict(self.setting) | {"threads": 0}}
+        manifest["columns"] = [asdict(column) for column in self.encoding.columns]
+        files = {"ensemble.json": json.dumps(manifest).encode()}
+        for i, member in enumerate(self.members):
+            others = list(member.fitted.transformers)
+            if isinstance(member.fitted.model, lightgbm.Booster):
+                files[f"member{i}.lightgbm.txt"] = member.fitted.model.model_to_string().encode()
+            else:
+                others.append(member.fitted.model)
+            if others:
+                import skops.io  # slow to import, and LightGBM alone does not need it
+
+                files[f"member{i}.skops"] = skops.io.dumps(others)
+        return files
+
+    @classmethod
+    def from_files(cls, files: Mapping[str, bytes]) -> "Ensemble":
+        manifest = json.loads(files["ensemble.json"])
+        members = []
+        for i, entry in enumerate(manifest["members"]):
+            steps = _load(files[f"member{i}.skops"]) if f"member{i}.skops" in files else []
+            if text := files.get(f"member{i}.lightgbm.txt"):
+                steps.append(lightgbm.Booster(model_str=text.decode()))
+            fitted = run.Fitted(steps[:-1], steps[-1])
+            members.append(Member(Pipeline.from_json(entry["pipeline"]), entry["weight"], fitted))
+        columns = tuple(Column(c["name"], c["kind"], tuple(c["values"])) for c in manifest["columns"])
+        return cls(Encoding(columns), Setting(**manifest["setting"]), tuple(members), tuple(manifest["trials"]))
+
+
+def _load(data: bytes) -> list[Any]:
+    import skops.io
+
+    try:
+        return skops.io.loads(data, trusted=_TRUSTED)
+    except skops.io.exceptions.UntrustedTypesFoundException as error:
+        raise JoinsmithError(
+            f"The model holds types that joinsmith never writes, so it was not loaded. {error}"
+        ) from None
+
+
+def fit_members(
+    weighted: Sequence[tuple[float, Pipeline]],
+    encoding: Encoding,
+    x: NDArray,
+    y: NDArray,
+    setting: Setting,
+    deadline: float,
+) -> Ensemble:
+    """Fit the heaviest first. Those that fail, or for which no time is left, pass their weight to the others."""
+    started = time.monotonic()
+    members: list[Member] = []
+    for weight, pipeline in sorted(weighted, key=lambda pair: -pair[0]):
+        if time.monotonic() > deadline:
+            break
+        try:
+            fitted = run.fit(pipeline, x, y, setting, deadline)
+        except Exception as error:  # as in a trial: one pipeline's failure must not cost the whole model
+            warn(f'Pipeline "{pipeline.name}" failed and was left out: {error}')
+            continue
+        if isinstance(fitted.model, lightgbm.Booster) and time.monotonic() > deadline:
+            if members:
+                break
+            pipeline = pipeline.with_params(n_estimators=fitted.model.current_iteration())
+        members.append(Member(pipeline, weight, fitted))
+    members = members or [Member(FALLBACK, 1.0, run.fit(FALLBACK, x, y, setting, time.monotonic() + 1))]
+    total = sum(member.weight for member in members)
+    scaled = tuple(replace(member, weight=member.weight / total) for member in members)
+    return Ensemble(encoding, setting, scaled, seconds=time.monotonic() - started)
