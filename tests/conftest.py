@@ -1,20 +1,50 @@
+"""Settings and fixtures that several folders of tests share."""
+
 import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
-SUITES = ("slow", "browser", "postgres", "spark", "dbt")
-
-
-def pytest_collection_modifyitems(config, items):
-    """The slower suites run only when asked for, as `.ci/run` does."""
-    if config.option.markexpr:
-        return
-    for item in items:
-        for suite in filter(item.get_closest_marker, SUITES):
-            item.add_marker(pytest.mark.skip(reason=f"a suite of its own: run `.ci/run {suite}`"))
-
 
 @pytest.fixture(scope="session", autouse=True)
-def _away_from_the_network_and_the_home_folder(tmp_path_factory):
-    os.environ["JOINSMITH_EMBEDDING"] = "none"
-    os.environ["JOINSMITH_HOME"] = str(tmp_path_factory.mktemp("home"))
+def _isolated(tmp_path_factory):
+    """Keep the tests off the network, and away from the user's own catalogue."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JOINSMITH_EMBEDDING", "none")
+        patch.setenv("JOINSMITH_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    """The URL, with its password, of a new PostgreSQL server on the loopback address."""
+    pytest.importorskip("adbc_driver_postgresql", reason="the PostgreSQL driver is not installed")
+    initdb = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None) or shutil.which("initdb")
+    if initdb is None:
+        pytest.skip("PostgreSQL's server is not installed")
+    # PostgreSQL refuses to run as root.
+    user = "postgres" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(program, *arguments):
+            command = [Path(initdb).resolve().with_name(program), "-D", "data", *arguments]
+            subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
+
+        Path(folder, "password").write_text("s3cret-word")
+        if user:
+            shutil.chown(folder, user)
+        run("initdb", "-U", "tester", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "-N")
+        options = f"-p {port} -h 127.0.0.1 -c unix_socket_directories= -c fsync=off"
+        run("pg_ctl", "-w", "-l", "log", "-o", options, "start")
+        try:
+            yield f"postgresql://tester:s3cret-word@127.0.0.1:{port}/postgres"
+        finally:
+            run("pg_ctl", "-w", "-m", "immediate", "stop")

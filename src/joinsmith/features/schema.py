@@ -34,6 +34,10 @@ class ColumnType:
     """A date that is known in advance. A joined row's other dates are null while later than the prediction time."""
     delay: int = 0
     """The value is null until its row is this old. `label_delay` sets it on past targets."""
+    timezone: str | None = None
+    """The source holds wall-clock times of this zone. Around a clock change, they mean the later of two readings."""
+    date_format: str | None = None
+    """The strptime format, where the source spells a time in another way than ISO 8601."""
 
 
 @dataclass(frozen=True)

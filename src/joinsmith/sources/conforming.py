@@ -1,0 +1,127 @@
+"""Read a source into exactly the columns and types that a fitted schema has."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import date
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from joinsmith.errors import JoinsmithError, suggest, warn
+from joinsmith.features.schema import POPULATION, Schema
+from joinsmith.sources.columns import TEXT, Origin, convert, simplify
+from joinsmith.sources.keys import arrow_type, repeated_key
+from joinsmith.sources.numbers import CODE, matches
+from joinsmith.sources.opened import Opened, Values, in_memory
+from joinsmith.sources.opening import open_source
+from joinsmith.sources.times import TIME, ZONED
+from joinsmith.task import Frame, Task, as_source
+
+
+def conform(schema: Schema, task: Task, name: str, source: object = None) -> pa.Table:
+    """One table, or rows of the population, from `source` or else from the task's own."""
+    opened = open_table(schema, task, name, source)
+    return conform_rows(schema, task, name, opened, read_columns(opened, list(schema.tables[name].columns)))
+
+
+def read_rows(schema: Schema, task: Task, source: object) -> tuple[pa.Table, pa.Table]:
+    """Rows to predict: every column as it was given, to copy to the output, and the rows as the engine reads them."""
+    opened = open_table(schema, task, POPULATION, source)
+    given = opened.read(opened.names)
+    return as_given(given, opened), conform_rows(schema, task, POPULATION, opened, given)
+
+
+def moment(schema: Schema, task: Task, value: str | float | date, setting: str = "the time") -> int:
+    """A time that the user typed, in microseconds. Without a zone, it has that of the population's times."""
+    time = schema.tables[POPULATION].time
+    assert time
+    column = schema.tables[POPULATION].columns[time]
+    settings = task.table(task.labels.events) if task.labels else task.population
+    if column.stored == "zoned" and not settings.timezone:
+        settings = settings.model_copy(update={"timezone": "UTC"})
+    origin = Origin(setting, time, settings, in_memory(pa.table({})))
+    try:
+        return convert(pa.array([str(value)]), column, TIME, origin).cast(pa.int64())[0].as_py() + 0
+    except (JoinsmithError, TypeError):
+        numeric = column.stored in ("integer", "float")
+        like = "a number" if numeric else 'a date or time such as "2024-03-10 12:00", with a zone only if they have one'
+        raise JoinsmithError(f'{setting}: "{value}" is not like the population\'s times. Give {like}.') from None
+
+
+def open_table(schema: Schema, task: Task, name: str, source: object = None) -> Opened:
+    """Open a source, and make sure that it has the schema's columns."""
+    if isinstance(source, Mapping) and "url" not in source:
+        source = Frame(source)
+    settings, columns = task.table(name), schema.tables[name].columns
+    try:
+        source = settings.source if source is None else as_source(source, table=name)
+    except JoinsmithError as error:
+        raise JoinsmithError(f"{name}: {error}") from None
+    opened = open_source(name, source, settings, columns)
+    for column in columns:
+        if column not in opened.names:
+            others = [other for other in opened.names if other not in columns and other != task.target]
+            hint = suggest(column, others) if others else ""
+            hint = hint if hint.startswith("Did") else "Add it, with nulls where the values are unknown."
+            raise JoinsmithError(f'{name} has no column "{column}", which the model was trained with. {hint}')
+    return opened
+
+
+def read_columns(opened: Opened, names: list[str]) -> pa.Table:
+    """Some columns. With none, the table still has the right number of rows."""
+    return opened.read(names or opened.names[:1])
+
+
+def conform_rows(schema: Schema, task: Task, name: str, opened: Opened, rows: pa.Table) -> pa.Table:
+    """Rows that came from `opened`, converted and checked."""
+    table = convert_columns(schema, task, name, opened, rows)
+    warn_of_nulls(schema, name, table)
+    for on in {join.on for join in schema.joins if join.to_one and join.right == name}:
+        if key := repeated_key(table.select(list(dict.fromkeys(right for _, right in on)))):
+            fix = "Remove the duplicates, or fit again."
+            raise JoinsmithError(f"{name} has several rows with {key}, but had one for each key in training. {fix}")
+    return table
+
+
+def convert_columns(
+    schema: Schema, task: Task, name: str, opened: Opened, rows: pa.Table, only: Iterable[str] | None = None
+) -> pa.Table:
+    columns, settings = schema.tables[name].columns, task.table(name)
+    names = list(columns if only is None else only)
+    arrays = []
+    for column in names:
+        arrow = arrow_type(schema.joins, (name, column), lambda place: schema.tables[place[0]].columns[place[1]])
+        arrays.append(convert(simplify(rows[column]), columns[column], arrow, Origin(name, column, settings, opened)))
+    return pa.Table.from_arrays(arrays, names) if names else rows.select([])
+
+
+def warn_of_nulls(schema: Schema, name: str, table: pa.Table) -> None:
+    """Tell of the rows that a null key or time cuts off."""
+    effects = {}
+    for join in schema.joins:
+        for left, right in join.on if name in (join.left, join.right) else ():
+            effects[left if name == join.left else right] = "key, which matches nothing"
+    if time := schema.tables[name].time:
+        effects[time] = (
+            "time, and no timed row is visible then" if name == POPULATION else "time, which is never visible"
+        )
+    for column, effect in effects.items():
+        if count := table[column].null_count:
+            warn(f'{name}, column "{column}": {count:,} {"row has" if count == 1 else "rows have"} a null {effect}.')
+
+
+def as_given(rows: pa.Table, opened: Opened) -> pa.Table:
+    """Rows to copy to an output. A text file's plain numbers and ISO times get their types, and the rest stays text."""
+    if not opened.spelled:
+        return rows
+    return pa.table([_plain(values) for values in rows.columns], rows.column_names)
+
+
+def _plain(values: Values) -> Values:
+    if values.type != TEXT or pc.any(matches(values, f"{CODE}|[xXeE]")).as_py():
+        return values
+    for type_ in (pa.int64(), pa.float64(), pa.date32(), TIME, ZONED):
+        with suppress(pa.ArrowInvalid):
+            values[:100].cast(type_)
+            return values.cast(type_)
+    return values

@@ -1,0 +1,28 @@
+"""JSON Lines: one object for each row."""
+
+import io
+import json
+from pathlib import Path
+
+import pyarrow as pa
+
+from joinsmith.errors import JoinsmithError
+from joinsmith.sources.opened import Opened, from_objects, in_memory
+
+
+def open_json(path: Path, encoding: str) -> Opened:
+    """This also reads one array of objects. Arrow's own reader is not used, since it drops the zones of times."""
+    with pa.input_stream(path) as stream:
+        text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding).read()
+    rows = []
+    for number, line in enumerate([text] if text.lstrip().startswith("[") else text.split("\n"), start=1):
+        try:
+            value = json.loads(line) if line.strip() else []
+        except json.JSONDecodeError as error:
+            where = f"line {number + error.lineno - 1} of {path}"
+            raise JoinsmithError(f"{where} is not valid JSON ({error.msg}). Write one object on each line.") from None
+        rows += value if isinstance(value, list) else [value]
+    if not rows or not all(isinstance(row, dict) for row in rows):
+        raise JoinsmithError(f'{path} must hold one object on each line, such as {{"id": 1}}.')
+    names = dict.fromkeys(name for row in rows for name in row)
+    return in_memory(pa.table({name: from_objects([row.get(name) for row in rows]) for name in names}), spelled=True)

@@ -1,0 +1,134 @@
+"""Open any source, and give its failures a message that names the table."""
+
+import csv
+import glob
+import os
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from joinsmith.errors import JoinsmithError, suggest
+from joinsmith.sources.frames import open_frame
+from joinsmith.sources.jsonlines import open_json
+from joinsmith.sources.opened import Matching, Opened, in_memory
+from joinsmith.sources.sheets import fold, open_delimited, open_workbook
+from joinsmith.task import Database, Frame, Source, TableSettings
+
+PARQUET = (".parquet", ".pq")
+DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+JSON = (".jsonl", ".ndjson", ".json")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def open_source(name: str, source: Source | None, settings: TableSettings, named: Collection[str] = ()) -> Opened:
+    """`named` are columns that the table should have. They help to find a file's header, and to spell it."""
+    with _reading(name, source, settings):
+        if source is None:
+            fix = (
+                f'A model does not save frames. Pass it again, as in tables={{"{name}": frame}} or --table {name}=FILE.'
+            )
+            raise JoinsmithError(f"there is no source. {fix}")
+        if isinstance(source, Frame):
+            opened = open_frame(source.data, named)
+        elif isinstance(source, Database):
+            from joinsmith.sources.databases import open_database
+
+            opened = open_database(source)
+        else:
+            opened = _open_path(name, source, settings, named)
+        if len(set(opened.names)) < len(opened.names):
+            raise JoinsmithError(f'two columns are named "{Counter(opened.names).most_common(1)[0][0]}". Rename one.')
+    if isinstance(source, Frame):
+        return opened
+
+    def scan(names: list[str], matching: Matching | None) -> Iterator[pa.Table]:
+        with _reading(name, source, settings):
+            yield from opened.scan(names, matching)
+
+    def count() -> int:
+        with _reading(name, source, settings):
+            return opened.count()
+
+    return replace(opened, scan=scan, count=count)
+
+
+def extension(path: Path) -> str:
+    """What says a file's format, looking past the extension of a compressed file."""
+    return (path.with_suffix("") if path.suffix in (".gz", ".bz2", ".zst") else path).suffix.lower()
+
+
+def parquet_files(folder: Path) -> list[Path]:
+    """The Parquet files below a folder, without the hidden ones that Spark and others leave there."""
+    files = (file for file in folder.rglob("*") if file.suffix.lower() in PARQUET and file.is_file())
+    return sorted(file for file in files if not any(part[0] in "._" for part in file.relative_to(folder).parts))
+
+
+@contextmanager
+def _reading(name: str, source: Source | None, settings: TableSettings) -> Iterator[None]:
+    try:
+        yield
+    except JoinsmithError as error:
+        raise JoinsmithError(f"{name}: {error}") from None
+    except UnicodeError:
+        raise JoinsmithError(
+            f"{name}: {source} is not {settings.encoding.upper()} text. Save it as UTF-8, or set the table's "
+            'encoding, such as encoding = "cp1252" (Excel\'s CSV) or "utf-16" (its Unicode text).'
+        ) from None
+    except (pa.ArrowException, OSError, csv.Error) as error:
+        what = source if isinstance(source, Path) else "the rows"
+        raise JoinsmithError(f"{name}: cannot read {what}. {error}") from None
+
+
+def _open_path(name: str, path: Path, settings: TableSettings, named: Collection[str]) -> Opened:
+    kind = extension(path)
+    if not path.is_file() or kind in PARQUET:
+        from joinsmith.sources.parquet import open_parquet
+
+        return open_parquet(*_find_parquet(path))
+    if kind in DELIMITED:
+        opened = open_delimited(path, settings.encoding, named)
+    elif kind in JSON:
+        opened = open_json(path, settings.encoding)
+    elif kind in WORKBOOKS:
+        opened = open_workbook(path, settings.sheet, name, named)
+    else:
+        raise JoinsmithError(
+            f"{path} is of no known format. Use a .parquet, .csv, .tsv, .jsonl or .xlsx file, or name a database "
+            'table, as in { url = "sqlite:///shop.db", table = "orders" }.'
+        )
+    return _respell(opened, named)
+
+
+def _find_parquet(path: Path) -> tuple[list[Path], Path | None]:
+    """The files that a path stands for, and the folder that they share."""
+    if path.is_file():
+        return [path], None
+    if path.is_dir():
+        root, files = path, parquet_files(path)
+    elif any(mark in str(path) for mark in "*?["):
+        root = next(folder for folder in path.parents if folder.is_dir())
+        found = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)
+        files = sorted(root / file for file in found if file.lower().endswith(PARQUET))
+    else:
+        nearby = os.listdir(path.parent) if path.parent.is_dir() else []
+        raise JoinsmithError(f"there is no file {path}. {suggest(path.name, sorted(nearby)) if nearby else ''}".strip())
+    if not files:
+        raise JoinsmithError(f"{path} has no Parquet files. Other formats are read one file at a time: name the file.")
+    return files, root
+
+
+def _respell(opened: Opened, named: Collection[str]) -> Opened:
+    """Take "Customer ID" in a header for the task's "customer_id", where no other column could be meant."""
+    spelling = {fold(name): name for name in named if name not in opened.names}
+    folded = Counter(fold(name) for name in opened.names)
+    if not spelling.keys() & folded.keys() or len(set(opened.names)) < len(opened.names):
+        return opened
+    names = [
+        spelling.get(fold(name), name) if folded[fold(name)] == 1 and name not in named else name
+        for name in opened.names
+    ]
+    return in_memory(opened.read(opened.names).rename_columns(names), opened.spelled, opened.decimal)

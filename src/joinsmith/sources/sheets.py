@@ -1,0 +1,163 @@
+"""Tables as people lay them out, in delimited text or a workbook: with titles, empty rows and totals."""
+
+import csv
+import functools
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from joinsmith.errors import JoinsmithError, suggest, warn
+from joinsmith.sources.numbers import decimal_mark
+from joinsmith.sources.opened import Opened, in_memory
+
+Rows = Sequence[Sequence[str]]
+_SAMPLE_ROWS = 200
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+
+
+def fold(name: str) -> str:
+    """A column's name without what people vary in typing it."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def open_delimited(path: Path, encoding: str, named: Collection[str]) -> Opened:
+    with pa.input_stream(path) as stream:
+        text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
+        lines = [line for line, _ in zip(text, range(_SAMPLE_ROWS), strict=False)]
+    if any("\0" in line for line in lines):
+        raise UnicodeError
+    samples = {mark: list(csv.reader(lines, delimiter=mark)) for mark in "\t;,|"}
+    delimiter = max(",\t;|", key=lambda mark: _fit(samples[mark], named))
+    rows = samples[delimiter]
+    start = _header(rows, named)
+    reader = csv.reader(lines, delimiter=delimiter)
+    header = next(row for position, row in enumerate(reader) if position == start)
+    body = [row for row in rows[start + 1 :] if any(row)]
+    if body and all(len(row) == len(header) + 1 and not row[-1].strip() for row in body):
+        header.append("")
+    if not body and len(lines) < _SAMPLE_ROWS:
+        table = pa.table([pa.array([], pa.string())] * len(header), header)
+    else:
+        table = _read_cells(path, encoding, delimiter, len(header), reader.line_num)
+    decimal = decimal_mark(cell for row in body for cell in row) or ("?" if delimiter == ";" else None)
+    return in_memory(_tidy(table, header, path), spelled=True, decimal=decimal)
+
+
+def sheet_names(path: Path) -> list[str]:
+    """The sheets of a workbook that have a header and a row."""
+    import fastexcel
+
+    book = fastexcel.read_excel(path)
+    return [name for name in book.sheet_names if book.load_sheet(name, n_rows=1).total_height]
+
+
+def open_workbook(path: Path, sheet: str | None, table: str, named: Collection[str]) -> Opened:
+    """Without a `sheet`, this reads the only one with rows, or else the one with the table's name."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(path)
+        if sheet is None:
+            filled = book.sheet_names if len(book.sheet_names) == 1 else sheet_names(path) or book.sheet_names[:1]
+            chosen = [name for name in filled if len(filled) == 1 or fold(name) == fold(table)]
+            if not chosen:
+                raise JoinsmithError(f'{path} has the sheets {", ".join(filled)}. Name one: sheet = "{filled[0]}".')
+            sheet = chosen[0]
+        elif sheet not in book.sheet_names:
+            raise JoinsmithError(f'{path} has no sheet "{sheet}". {suggest(sheet, book.sheet_names)}')
+        top = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=_SAMPLE_ROWS, dtypes="string").to_arrow()
+        rows = [[cell or "" for cell in row.values()] for row in top.to_pylist()]
+        start = _header(rows, named)
+        cells = book.load_sheet(sheet, header_row=start, schema_sample_rows=None).to_arrow()
+    except fastexcel.FastExcelError as error:
+        reason = str(error).splitlines()[0]
+        raise JoinsmithError(f"{path} is not a readable workbook ({reason}). Save it again as .xlsx.") from None
+    return in_memory(_tidy(pa.Table.from_batches([cells]), rows[start], path), spelled=True)
+
+
+def _hits(row: Sequence[str], named: Collection[str]) -> int:
+    return len({fold(cell) for cell in row} & {fold(name) for name in named})
+
+
+def _fit(rows: Rows, named: Collection[str]) -> tuple[int, int, int]:
+    """How well a delimiter splits: by the task's columns that it finds, the rows of one width, and that width."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    width, count = widths.most_common(1)[0] if widths else (1, 0)
+    return max((_hits(row, named) for row in rows), default=0), count if 2 * count >= sum(map(any, rows)) else 0, width
+
+
+def _header(rows: Rows, named: Collection[str]) -> int:
+    """The position of the row that names the task's columns, or else of the first that is about as full as any."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    if not any(filled):
+        raise JoinsmithError("the file is empty.")
+    return max(range(len(rows)), key=lambda at: (_hits(rows[at], named), 3 * filled[at] >= 2 * max(filled), -at))
+
+
+def _read_cells(path: Path, encoding: str, delimiter: str, width: int, skip: int) -> pa.Table:
+    ragged = []
+
+    def note(row: pyarrow.csv.InvalidRow) -> str:
+        if row.text.replace(delimiter, "").strip(' \t"\x1a'):
+            ragged.append(row)
+        return "error" if ragged else "skip"
+
+    names = [str(position) for position in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            path,
+            # Rows are numbered only when one thread reads them.
+            pyarrow.csv.ReadOptions(False, 1 << 24, skip_rows=skip, column_names=names, encoding=encoding),
+            pyarrow.csv.ParseOptions(delimiter, newlines_in_values=True, invalid_row_handler=note),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise UnicodeError if "UTF8" in str(error) else error from None
+        row = ragged[0]
+        raise JoinsmithError(
+            f"line {row.number} of {path} has {row.actual_columns} fields, but the header has {width}: "
+            f"{row.text[:80]!r}. Remove the line if it is a note, or quote the values that hold {delimiter!r}."
+        ) from None
+    if table.num_rows and re.search(f"\n.*{re.escape(delimiter)}.*\n$", table.column(-1)[-1].as_py()):
+        raise JoinsmithError(f"row {table.num_rows} of {path} opens a quote that is never closed. Close it.")
+    return table
+
+
+def _tidy(table: pa.Table, header: Sequence[str], path: Path) -> pa.Table:
+    """Name the columns, trim the text, and drop what is layout: empty rows and columns, repeated headers, totals."""
+    names, columns = [], []
+    for position, (name, values) in enumerate(zip(header, table.columns, strict=False)):
+        if values.type == pa.string():
+            values = pc.utf8_trim_whitespace(values)
+            values = pc.if_else(pc.equal(values, ""), None, values)
+        if name.strip():
+            names.append(name.strip())
+            columns.append(values)
+        elif position and values.null_count < len(values):  # A first column without a name holds row numbers.
+            warn(f"{path.name}: column {position + 1} has no name, so it is not read.")
+    table = pa.table(columns, names)
+    layout = functools.reduce(pc.and_, (values.is_null() for values in columns))
+    if all(values.type == pa.string() for values in columns) and len(columns) > 1:
+        repeats = (pc.equal(values, name).fill_null(False) for name, values in zip(names, columns, strict=True))
+        layout = pc.or_(layout, functools.reduce(pc.and_, repeats))
+    if pc.any(layout).as_py():
+        table = table.filter(pc.invert(layout))
+    return _drop_totals(table, path)
+
+
+def _drop_totals(table: pa.Table, path: Path) -> pa.Table:
+    for values in table.columns if table.num_rows > 2 else ():
+        last = values[-1].as_py()
+        if isinstance(last, str) and _TOTAL.fullmatch(last) and pc.index(values, last).as_py() == len(values) - 1:
+            warn(f'{path.name}: the last row says "{last}", so it is taken for a row of totals and not read.')
+            return table.slice(0, table.num_rows - 1)
+        if last is not None:
+            break
+    return table

@@ -1,0 +1,31 @@
+"""The column to predict."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from joinsmith.errors import warn
+from joinsmith.features.schema import Kind
+from joinsmith.sources.columns import FLOAT, INTEGER, TEXT, Origin, convert, infer, simplify
+from joinsmith.sources.opened import Values
+from joinsmith.task import Task
+
+
+def read_target(task: Task, values: Values, origin: Origin) -> pa.Array:
+    """Booleans, integers, finite floats or text, with nulls where a row has no target."""
+    kind: Kind | None = "number" if task.kind == "regression" else task.population.types.get(task.target)
+    column, values = infer(simplify(values), origin, kind)
+    if column.kind == "time":
+        raise origin.fail("the target holds times. Predict a number, such as the days until then, or a class.")
+    if values.type in (TEXT, FLOAT):
+        values = convert(values, column, FLOAT if column.kind == "number" else values.type, origin)
+    if origin.source.spelled and values.type == FLOAT and task.kind != "regression":
+        # A workbook stores the classes 0 and 1 as floats.
+        whole = values.cast(INTEGER, safe=False)
+        values = whole if pc.all(pc.equal(whole.cast(FLOAT, safe=False), values)).as_py() else values
+    if values.null_count == len(values):
+        raise origin.fail("no row has a target. Name a column that holds the values to predict.")
+    if (extremes := pc.min_max(values).as_py())["min"] == extremes["max"]:
+        raise origin.fail(f"the target is constant: every row has {extremes['min']!r}. There is nothing to learn.")
+    if count := values.null_count:
+        warn(f"{origin}: dropped {count:,} {'row' if count == 1 else 'rows'} with a null target.")
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values

@@ -1,0 +1,145 @@
+"""Dates and times as people spell them, and wall-clock times as instants."""
+
+import re
+from contextlib import suppress
+from datetime import datetime, timedelta
+from itertools import product
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from joinsmith.errors import JoinsmithError
+from joinsmith.features.schema import SECOND
+from joinsmith.sources.numbers import first_failure, matches
+from joinsmith.sources.opened import Values
+
+TIME = pa.timestamp("us")
+ZONED = pa.timestamp("us", "UTC")
+ISO = "%Y-%m-%d"
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE_LIKE = (
+    rf"(?i)^([a-z]{{3,9}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d"
+    rf"|\d\d?[- /]?{_MONTH}[- /]?\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})([ T,]+\d\d?:\d\d.*)?$"
+)
+_PARTS = (
+    r"(?i)^(?P<date>.+?)(?:(?P<gap>[ T,]+)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,6})\d*)?)?(?:[ \p{Zs}]?(?P<half>[ap])m)?"
+    r" ?(?P<zone>Z|UTC|GMT|(?P<sign>[+-])(?P<zone_hour>[01]\d)(?::?(?P<zone_minute>[0-5]\d))?)?)?$"
+)
+_NAMED = [f"%d{mark}{month}{mark}{year}" for mark, month, year in product([*" -/", ""], ["%b", "%B"], ["%Y", "%y"])]
+_NAMED += [f"{month} %d{comma} %Y" for month in ("%b", "%B") for comma in (",", "")]
+_FORMATS = [
+    *(f"%Y{mark}%m{mark}%d" for mark in [*"-/.", ""]),
+    *(mark.join([*order, year]) for mark, order, year in product("/-.", [("%d", "%m"), ("%m", "%d")], ["%Y", "%y"])),
+    *_NAMED,
+    *(f"{weekday}, {date}" for weekday in ("%a", "%A") for date in ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")),
+    "%Y-%m",
+    "%y-%m-%d",
+]
+
+
+def looks_like_times(sample: Values) -> bool:
+    return len(sample) > 0 and pc.mean(matches(sample, _DATE_LIKE)).as_py() >= 0.8
+
+
+def parse_times(text: Values, format: str | None) -> tuple[Values, str | None]:
+    """Text as dates, times or zoned times, and its strptime format unless that is ISO 8601.
+
+    ISO dates are understood beside any `format`. Without one, a single format must fit every row.
+    """
+    if not (format or "").startswith("%Y-%d"):
+        for type_ in (pa.date32(), TIME, ZONED):
+            with suppress(pa.ArrowInvalid):
+                pc.cast(text[:1], type_)  # A cast that fails is slow, so most fail on one row.
+                return pc.cast(text, type_), None
+    text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    date_format = format and re.sub(r"[ T,]+%[HI]:%M(:%S)?([.,]%f)?( ?%p)? ?(%z|%Z|Z)?$", "", format)
+    whole = bool(date_format and re.search("%[HI]", date_format))
+    parts = pc.extract_regex(text, _PARTS)
+    dates = pc.dictionary_encode(text if whole else pc.struct_field(parts, "date"))
+    spellings = dates.dictionary.to_pylist()
+    date_format = date_format or _choose_format(spellings)
+    days = pa.array([_read(date, date_format) for date in spellings], pa.int64()).take(dates.indices)
+    if failure := first_failure(text, days):
+        what = f'does not fit date_format = "{format}"' if format else "is not a date like the others"
+        fix = "Correct it, or set the table's date_format."
+        raise JoinsmithError(
+            f"{failure}, which {what if format or days.null_count < len(days) else 'is no date'}. {fix}"
+        )
+    if whole:
+        return days.cast(ZONED if "%z" in date_format else TIME), format
+    times, clock_format = _add_clock(days, parts, text)
+    return times, None if date_format == ISO and "%p" not in clock_format else date_format + clock_format
+
+
+def to_instants(times: Values, zone: str) -> Values:
+    """Wall-clock times of a zone in UTC. Around a clock change, this takes the later reading, as PostgreSQL does."""
+    before = pc.assume_timezone(times, zone, ambiguous="latest", nonexistent="earliest")
+    return pc.subtract(times, pc.subtract(pc.local_timestamp(before), before.cast(TIME)))
+
+
+def _strptime(text: str, format: str) -> int | None:
+    """Microseconds since 1970, or None if the text does not fit."""
+    if format == "%Y%m%d" and len(text) != 8:
+        return None
+    try:
+        time = datetime.strptime(text, format)
+    except (ValueError, re.error):
+        return None
+    since = time.replace(tzinfo=None) - (time.utcoffset() or timedelta()) - datetime(1970, 1, 1)
+    return since // timedelta(microseconds=1)
+
+
+def _read(text: str, format: str) -> int | None:
+    time = _strptime(text, format)
+    return _strptime(text, ISO) if time is None else time
+
+
+def _choose_format(dates: list[str]) -> str:
+    """The format that reads the most of these distinct dates."""
+    dates = [date for date in dates if _strptime(date, ISO) is None]
+    fitting = [format for format in _FORMATS if any(_strptime(date, format) is not None for date in dates[:20])]
+    readings = {format: [_strptime(date, format) for date in dates] for format in fitting}
+    fewest = min((values.count(None) for values in readings.values()), default=0)
+    best = [format for format in fitting if readings[format].count(None) == fewest]
+    # With dots, the day comes first wherever it can.
+    rivals = [format for format in best[1:] if "." not in format and not re.search("%[bB]", format)]
+    if rivals and not fewest:
+        raise JoinsmithError(
+            f'dates like "{dates[0]}" could have the day or the month first. '
+            f'Set the table\'s date_format = "{best[0]}" or "{rivals[0]}".'
+        )
+    return best[0] if best else ISO
+
+
+def _add_clock(days: pa.Array, parts: pa.StructArray, text: pa.Array) -> tuple[Values, str]:
+    """The dates with their time of day and offset, and the format of the first row's."""
+
+    def has(name: str) -> Values:
+        return pc.not_equal(pc.struct_field(parts, name), "")
+
+    def number(name: str) -> Values:
+        digits = pc.struct_field(parts, name)
+        return pc.cast(pc.utf8_rpad(digits, 6, "0") if name == "fraction" else pc.utf8_lpad(digits, 1, "0"), pa.int64())
+
+    def sixties(high: Values, low: Values) -> Values:
+        return pc.add(pc.multiply(high, 60), low)
+
+    first = pc.index(has("hour"), True).as_py()
+    if first < 0:
+        return days.cast(TIME).cast(pa.date32()), ""
+    zoned = pc.any(has("zone")).as_py()
+    if zoned and (failure := first_failure(text, pc.if_else(has("zone"), days, None))):
+        raise JoinsmithError(f"{failure}, which has no zone, though other rows do. Give all of them one, or none.")
+    hour, half = number("hour"), pc.ascii_lower(pc.struct_field(parts, "half"))
+    hour = pc.if_else(pc.and_(pc.equal(half, "a"), pc.equal(hour, 12)), 0, hour)
+    hour = pc.if_else(pc.and_(pc.equal(half, "p"), pc.less(hour, 12)), pc.add(hour, 12), hour)
+    offset = sixties(number("zone_hour"), number("zone_minute"))
+    offset = pc.if_else(pc.equal(pc.struct_field(parts, "sign"), "-"), pc.negate(offset), offset)
+    seconds = sixties(pc.subtract(sixties(hour, number("minute")), offset), number("second"))
+    times = pc.add(pc.add(days, pc.multiply(seconds, SECOND)), number("fraction"))
+    seen = parts[first].as_py()
+    codes = {"second": ":%S", "fraction": ".%f", "half": " %p", "zone": "%z"}
+    format = seen["gap"] + ("%I:%M" if seen["half"] else "%H:%M") + "".join(codes[name] for name in codes if seen[name])
+    return times.cast(ZONED if zoned else TIME), format

@@ -1,0 +1,220 @@
+"""Read a task's tables for training, and work out its schema from them."""
+
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from joinsmith.errors import JoinsmithError, suggest, warn
+from joinsmith.features.schema import POPULATION, ColumnType, Join, Kind, Schema, Table
+from joinsmith.sources.columns import Origin, infer, simplify, stored_as
+from joinsmith.sources.conforming import convert_columns, read_columns, warn_of_nulls
+from joinsmith.sources.frames import as_array
+from joinsmith.sources.keys import repeated_key
+from joinsmith.sources.opened import Opened, Values
+from joinsmith.sources.opening import open_source
+from joinsmith.sources.targets import read_target
+from joinsmith.task import JoinSettings, Task
+
+MAX_COLUMNS = 20_000
+
+
+@dataclass(frozen=True)
+class TaskData:
+    schema: Schema
+    population: pa.Table
+    """The rows that have a target."""
+    target: pa.Array
+    """Booleans, int64, finite float64 or text, with no nulls."""
+    tables: dict[str, pa.Table]
+    """The joined tables."""
+    groups: pa.Array | None
+    """The column that `[validation]` names as `group`."""
+
+
+def read_task(task: Task, population: object = None, target: object = None) -> TaskData:
+    """Everything that `fit` learns from. `population` and `target` replace the task's own, as X and y do."""
+    if population is not None:
+        task = task.with_sources({POPULATION: population})
+    opened = {name: _open(task, name, needs_target=target is None) for name in _tables_in_use(task)}
+    rows = {name: read_columns(source, _columns_to_read(task, name, source)) for name, source in opened.items()}
+    for name, table in rows.items():
+        if not table.num_rows:
+            raise JoinsmithError(f"{task.place(name)}: the table is empty. Give it a source that has rows.")
+
+    given = rows[POPULATION][task.target] if target is None else as_array(target)
+    if len(given) != rows[POPULATION].num_rows:
+        raise JoinsmithError(f"the target has {len(given):,} values for {rows[POPULATION].num_rows:,} rows.")
+    labels = read_target(task, given, Origin(POPULATION, task.target, task.population, opened[POPULATION]))
+    group = task.validation.group
+    groups = simplify(rows[POPULATION][group]).filter(labels.is_valid()).combine_chunks() if group else None
+
+    tables = {}
+    for name in opened:
+        tables[name], rows[name] = _infer_table(task, name, opened[name], rows[name])
+    joins = tuple(
+        Join(join.left, join.right, tuple(join.on.items()), False, join.horizon, join.memory) for join in task.joins
+    )
+    schema = Schema(tables, joins, task.target)
+    _check_joins(task, schema)
+    for name in opened:
+        rows[name] = convert_columns(schema, task, name, opened[name], rows[name])
+        warn_of_nulls(schema, name, rows[name])
+    schema = replace(
+        schema, joins=tuple(replace(join, to_one=_is_to_one(task, join, rows[join.right])) for join in joins)
+    )
+    _warn_of_hidden_targets(schema)
+    kept = rows.pop(POPULATION)
+    kept = kept.filter(labels.is_valid()) if labels.null_count else kept
+    return TaskData(schema, kept, labels.drop_null(), rows, groups)
+
+
+def _tables_in_use(task: Task) -> list[str]:
+    joined = {join.right for join in task.joins}
+    for name in task.tables.keys() - joined - ({task.labels.entities.table} if task.labels else set()):
+        warn(f"{task.place(f'table {name}')}: no join leads to it, so it is not read.")
+    return [POPULATION, *(name for name in task.tables if name in joined)]
+
+
+def _join_columns(task: Task, name: str) -> dict[str, JoinSettings]:
+    """A table's columns that joins compare, each with one such join."""
+    left = {column: join for join in task.joins if join.left == name for column in join.on}
+    return left | {column: join for join in task.joins if join.right == name for column in join.on.values()}
+
+
+def _open(task: Task, name: str, needs_target: bool) -> Opened:
+    """Open a table, and make sure that it has every column that the task names."""
+    settings = task.table(name)
+    section = name if name == POPULATION else f"table {name}"
+    named = {column: str(join) for column, join in _join_columns(task, name).items()}
+    for option, columns in {
+        "time": [settings.time_column],
+        "until": [settings.until],
+        "key": settings.key,
+        "planned": settings.planned,
+        "types": settings.types,
+        "ignore": settings.ignore,
+    }.items():
+        named |= {column: f"{section}, {option}" for column in columns if column and column not in named}
+    if name == POPULATION:
+        if task.target in _join_columns(task, name):
+            raise JoinsmithError(
+                f'{task.place(named[task.target])}: "{task.target}" is the target. Join on another column.'
+            )
+        named.pop(task.target, None)
+        named |= {task.target: "target"} if needs_target else {}
+        named |= {task.validation.group: "validation, group"} if task.validation.group else {}
+    opened = open_source(name, settings.source, settings, [*named, task.target])
+    for column, part in named.items():
+        # X may come without the columns that the task file's own population has to ignore.
+        if column not in opened.names and (needs_target or part != f"{POPULATION}, ignore"):
+            raise JoinsmithError(
+                f'{task.place(part)}: {name} has no column "{column}". {suggest(column, opened.names)}'
+            )
+    if len(set(opened.names) - set(settings.ignore)) > MAX_COLUMNS:
+        raise JoinsmithError(
+            f"{name} has {len(opened.names):,} columns, past the limit of {MAX_COLUMNS:,}. Ignore some."
+        )
+    return opened
+
+
+def _columns_in_use(task: Task, name: str, names: list[str]) -> list[str]:
+    settings = task.table(name)
+    needed = {*_join_columns(task, name), settings.time, settings.until}
+    skipped = {*settings.ignore, *settings.key, *([task.target] if name == POPULATION else [])}
+    return [column for column in names if column in needed or column not in skipped]
+
+
+def _columns_to_read(task: Task, name: str, opened: Opened) -> list[str]:
+    extra = (task.target, task.validation.group) if name == POPULATION else ()
+    wanted = {*_columns_in_use(task, name, opened.names), *extra}
+    return [column for column in opened.names if column in wanted]
+
+
+def _infer_table(task: Task, name: str, opened: Opened, rows: pa.Table) -> tuple[Table, pa.Table]:
+    """A table's part of the schema, and its rows with their text parsed."""
+    settings, joined = task.table(name), _join_columns(task, name)
+    times = {settings.time_column, settings.until, *settings.planned}
+    columns: dict[str, ColumnType] = {}
+    parsed: dict[str, Values] = {}
+    for column in _columns_in_use(task, name, rows.column_names):
+        origin, values = Origin(name, column, settings, opened), simplify(rows[column])
+        kind: Kind | None = "time" if column in times else settings.types.get(column)
+        if column in joined and kind != "time":
+            kind = None  # A join column is a category whatever `types` says, and may be an integer or a date.
+        elif kind is None and values.null_count == len(values):
+            continue
+        elif kind is None and stored_as(values) is None:
+            warn(f"{origin} is not read: features cannot use values of type {values.type}.")
+            continue
+        type_, parsed[column] = infer(values, origin, kind, column in joined)
+        readable = column not in (*settings.ignore, settings.until) and (column not in settings.key or column in times)
+        # Without a time, nothing says when a past target became known.
+        delay = task.label_delay if column == task.target else 0
+        readable = readable and not (delay and settings.time is None)
+        columns[column] = replace(type_, readable=readable, planned=column in settings.planned, delay=delay)
+    numeric = any(type_.kind == "time" and type_.stored in ("integer", "float") for type_ in columns.values())
+    constant = (
+        None
+        if settings.time is None or isinstance(settings.time, str)
+        else round(settings.time * (settings.time_unit or 0))
+    )
+    unit = settings.time_unit if numeric or constant is not None else None
+    return Table(columns, settings.time_column, settings.until, unit, constant), pa.table(
+        parsed
+    ) if parsed else rows.select([])
+
+
+def _zoned(column: ColumnType) -> bool | None:
+    """Whether times are instants. Numbers could be either."""
+    return None if column.stored in ("integer", "float") else column.stored == "zoned" or column.timezone is not None
+
+
+def _check_joins(task: Task, schema: Schema) -> None:
+    """Refuse joins that compare what cannot be compared, and tell of time settings that have no effect."""
+    now = schema.tables[POPULATION].time
+    for settings, join in zip(task.joins, schema.joins, strict=True):
+        place, right = task.place(settings), schema.tables[join.right]
+        pairs = [((join.left, left), (join.right, column)) for left, column in join.on]
+        pairs += [((POPULATION, now), (join.right, column)) for column in (right.time, right.until) if now and column]
+        for pair in pairs:
+            sides = {f"{table}.{column}": schema.tables[table].columns[column] for table, column in pair}
+            other, timed = sorted(sides, key=lambda side: (sides[side].kind == "time", bool(_zoned(sides[side]))))
+            if sides[timed].kind != sides[other].kind:
+                raise JoinsmithError(
+                    f"{place}: {timed} holds times, but {other} does not. Join on columns of one type."
+                )
+            if sides[timed].kind == "time" and _zoned(sides[timed]) and _zoned(sides[other]) is False:
+                fix = 'Say which zone that table means, as in timezone = "UTC".'
+                raise JoinsmithError(f"{place}: {timed} has a time zone, but {other} has none. {fix}")
+        if (join.horizon or join.memory is not None) and right.time is None:
+            warn(f"{place}: {join.right} has no `time`, so horizon and memory have no effect on this join.")
+    if not schema.timed and (
+        timed_tables := [name for name, table in schema.tables.items() if table.time or table.until]
+    ):
+        warn(f"The population has no `time`, so every row of {', '.join(timed_tables)} is visible, future ones too.")
+
+
+def _is_to_one(task: Task, join: Join, right: pa.Table) -> bool:
+    """Whether a left row can match one row at most, now and as the table grows."""
+    settings, columns = task.tables[join.right], list(dict.fromkeys(column for _, column in join.on))
+    declared = bool(settings.key) and set(settings.key) <= set(columns)
+    # Events that happen to have one row for each key so far will have more tomorrow.
+    grows = settings.time is not None and not declared and settings.time not in columns
+    if not columns or settings.until or grows:
+        return False
+    repeated = repeated_key(right.select(columns))
+    if repeated and declared:
+        warn(f"{join.right}: the key is not unique, since several rows have {repeated}. Its matches are aggregated.")
+    return not repeated
+
+
+def _warn_of_hidden_targets(schema: Schema) -> None:
+    hidden = {}
+    for path in schema.paths():
+        column = schema.table(path).columns.get(schema.target)
+        if column and column.delay and schema.table(path).time is None:
+            hidden[schema.name(path)] = "Without a `time`, nothing says when `label_delay` has passed."
+        elif column and column.readable and schema.hides_target(path):
+            hidden[schema.name(path)] = "To read past targets, give the table a `time` and the join a `horizon`."
+    for name, fix in hidden.items():
+        warn(f'{name}, column "{schema.target}" is not read, since it could hold the very target to predict. {fix}')

@@ -1,0 +1,37 @@
+"""Durations such as "30d", as whole microseconds."""
+
+import re
+from datetime import timedelta
+from decimal import Decimal
+
+from joinsmith.errors import JoinsmithError
+
+UNITS = {"w": 604_800_000_000, "d": 86_400_000_000, "h": 3_600_000_000, "min": 60_000_000, "s": 1_000_000}
+_WORDS = {"week": "w", "day": "d", "hour": "h", "minute": "min", "min": "min", "second": "s", "sec": "s"}
+# Far enough for any history, and near enough that a time plus a duration fits in 64 bits.
+_LONGEST = 10_000 * 366 * UNITS["d"]
+
+
+def parse_duration(value: object) -> int:
+    """Microseconds in "90s", "1.5h", "30 days" or a timedelta. Zero alone needs no unit."""
+    text = f"{value.total_seconds():f}s" if isinstance(value, timedelta) else str(value).strip().lower()
+    if text == "0":
+        return 0
+    if text.startswith("-"):
+        raise JoinsmithError(f'"{value}" is negative, which a duration never is.')
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]+)", text)
+    unit = match and UNITS.get(_WORDS.get(match[2].removesuffix("s"), match[2]))
+    if not match or not unit:
+        raise JoinsmithError(f'"{value}" is not a duration. Write a number and s, min, h, d or w, as in "30d".')
+    length = round(Decimal(match[1]) * unit)
+    if length > _LONGEST:
+        raise JoinsmithError(f'"{value}" is longer than the limit of 10,000 years.')
+    return length
+
+
+def format_duration(length: int) -> str:
+    """The text that `parse_duration` reads as this many microseconds."""
+    for unit in ("d", "h", "min"):
+        if length % UNITS[unit] == 0:
+            return f"{length // UNITS[unit]}{unit}"
+    return f"{Decimal(length) / UNITS['s']:f}s"

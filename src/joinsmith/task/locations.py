@@ -1,0 +1,117 @@
+"""Where a table's rows are: in files, in a database or in memory."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from joinsmith.errors import JoinsmithError, suggest
+
+_ENGINES = {"postgresql": "postgres", "postgres": "postgres", "sqlite": "sqlite", "duckdb": "duckdb"}
+# A password runs to the last "@", since people paste "@" and "/" into one unescaped.
+_PASSWORD = re.compile(r"(?<=://)([^:/?]*):(.*)(?=@)", re.DOTALL)
+_PASSWORD_OPTION = re.compile(r"(?<=[?&])\w*password=([^&]*)&?", re.IGNORECASE)
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+
+@dataclass(frozen=True, repr=False)
+class Database:
+    """A table or a query. The URL is kept as written, so variables are looked up only on connecting."""
+
+    url: str
+    table: str | None = None
+    query: str | None = None
+
+    def __repr__(self) -> str:
+        return f"{self.public_url}, {f'table {self.table}' if self.table else 'query'}"
+
+    @property
+    def public_url(self) -> str:
+        """The URL without its password. A variable in the password's place is no secret, and stays."""
+        if self.url.startswith(("sqlite:", "duckdb:")):
+            return self.url
+        url = _PASSWORD_OPTION.sub(lambda found: found[0] if VARIABLE.fullmatch(found[1]) else "", self.url)
+        return _PASSWORD.sub(lambda found: found[0] if VARIABLE.fullmatch(found[2]) else found[1], url).rstrip("?&")
+
+    def resolve(self) -> tuple[str, str]:
+        """The engine, and the file or URL to open. The second may hold a password."""
+        if missing := [name for name in VARIABLE.findall(self.url) if name not in os.environ]:
+            raise JoinsmithError(f"the URL names ${{{missing[0]}}}, which is not set. Set that environment variable.")
+        scheme, separator, rest = VARIABLE.sub(lambda found: os.environ[found[1]], self.url).partition("://")
+        engine = _ENGINES.get(scheme.partition("+")[0].lower()) if separator else None
+        if engine is None:
+            raise JoinsmithError("the URL must start with postgresql://, sqlite:/// or duckdb:///.")
+        return engine, f"postgresql://{rest}" if engine == "postgres" else rest.removeprefix("/")
+
+    def passwords(self) -> list[str]:
+        """What must be cut from a driver's messages."""
+        address = self.resolve()[1]
+        return [*_PASSWORD_OPTION.findall(address), *(password for _, password in _PASSWORD.findall(address))]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A pandas, Polars, Arrow or Spark frame. Frames compare cell by cell, and this compares by identity."""
+
+    data: Any = field(repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Frame) and other.data is self.data
+
+
+Source = Path | Database | Frame
+
+
+def as_source(value: object, folder: Path | None = None, table: str | None = None) -> Source:
+    """Read what a user gave as a source. Paths start at `folder`, and a bare URL means the table named `table`."""
+    if isinstance(value, Database | Frame):
+        return value
+    if isinstance(value, str) and "://" in value:
+        value = {"url": value, "table": table}
+    if isinstance(value, str | os.PathLike):
+        return _absolute(os.fspath(value), folder)
+    if isinstance(value, Mapping):
+        return _database(value, folder)
+    if hasattr(value, "columns") or hasattr(value, "__arrow_c_stream__") or hasattr(value, "collect_schema"):
+        return Frame(value)
+    raise JoinsmithError(f"expected a path, a data frame or {{ url = …, table = … }}, not {type(value).__name__}.")
+
+
+def source_data(source: Source | None, folder: Path) -> str | dict[str, str] | None:
+    """What `as_source` reads back from the same folder, without passwords or rows."""
+    if isinstance(source, Path):
+        return _relative(source, folder)
+    if not isinstance(source, Database):
+        return None
+    scheme, file = _database_file(source.url)
+    url = f"{scheme}:///{_relative(Path(file), folder)}" if file else source.public_url
+    return {"url": url, "table": source.table} if source.table else {"url": url, "query": source.query or ""}
+
+
+def _database(settings: Mapping[str, Any], folder: Path | None) -> Database:
+    for name in settings.keys() - {"url", "table", "query"}:
+        raise JoinsmithError(f'there is no option "{name}". {suggest(str(name), ["url", "table", "query"])}')
+    url, table, query = settings.get("url"), settings.get("table"), settings.get("query")
+    if not isinstance(url, str) or not isinstance(table or query, str) or (table and query):
+        raise JoinsmithError('a database source is { url = "…", table = "…" }, or has `query` in place of `table`.')
+    if "://" not in url and not VARIABLE.fullmatch(url):
+        raise JoinsmithError("the URL must start with postgresql://, sqlite:/// or duckdb:///.")
+    scheme, file = _database_file(url)
+    return Database(f"{scheme}:///{_absolute(file, folder)}" if file else url, table, query)
+
+
+def _database_file(url: str) -> tuple[str, str | None]:
+    scheme, _, rest = url.partition("://")
+    return scheme, rest.removeprefix("/") if scheme in ("sqlite", "duckdb") and not VARIABLE.search(rest) else None
+
+
+def _absolute(path: str, folder: Path | None) -> Path:
+    # A task file written on Windows should work everywhere.
+    return Path(os.path.abspath((folder or Path()) / os.path.expanduser(path.replace("\\", "/"))))
+
+
+def _relative(path: Path, folder: Path) -> str:
+    same_drive = path.drive == folder.absolute().drive
+    return (Path(os.path.relpath(path, folder)) if same_drive else path).as_posix()

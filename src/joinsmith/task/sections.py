@@ -1,0 +1,176 @@
+"""The sections of a task file, each with the checks that need no other section. Durations are microseconds."""
+
+import codecs
+import re
+from datetime import date, datetime
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from joinsmith.errors import JoinsmithError, suggest
+from joinsmith.task.durations import format_duration, parse_duration
+from joinsmith.task.locations import Source, as_source, source_data
+
+
+def _read_source(value: object, info: ValidationInfo) -> Source | None:
+    return None if value is None else as_source(value, info.context)
+
+
+def _write_source(source: Source | None, info: SerializationInfo) -> object:
+    return source_data(source, info.context) if info.context else source
+
+
+Lowercase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value or ())]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_options(cls, data: Any) -> Any:
+        for name in data if isinstance(data, dict) else ():
+            if name not in cls.model_fields:
+                raise JoinsmithError(f'there is no option "{name}". {suggest(str(name), cls.model_fields)}')
+        return data
+
+
+class TableSettings(Section):
+    source: Annotated[Any, PlainValidator(_read_source), PlainSerializer(_write_source)] = None
+    """A `Source`, or None for a frame that was not saved and for a population that is derived or passed later."""
+    key: Names = ()
+    time: str | int | float | None = None
+    until: str | None = None
+    ignore: Names = ()
+    planned: Names = ()
+    types: dict[str, Annotated[Literal["category", "number", "time"], Lowercase]] = {}
+    date_format: str | None = None
+    timezone: str | None = None
+    time_unit: Duration | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+
+    @property
+    def time_column(self) -> str | None:
+        return self.time if isinstance(self.time, str) else None
+
+    @field_validator("time_unit", mode="before")
+    @classmethod
+    def _count_one_unit(cls, unit: object) -> object:
+        return f"1{unit}" if isinstance(unit, str) and unit.isalpha() else unit
+
+    @field_validator("date_format")
+    @classmethod
+    def _check_format(cls, text: str | None) -> str | None:
+        if text is not None and "%" not in text:
+            raise JoinsmithError(f'"{text}" has no % codes. Write it like "%d/%m/%Y" or "%m/%d/%Y %H:%M".')
+        return text
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_zone(cls, zone: str | None) -> str | None:
+        try:
+            return zone and ZoneInfo(zone).key
+        except (KeyError, ValueError, OSError):
+            hint = suggest(zone or "", sorted(available_timezones()))
+            raise JoinsmithError(f'there is no time zone "{zone}". {hint}') from None
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str) -> str:
+        try:
+            return codecs.lookup(name).name
+        except LookupError:
+            raise JoinsmithError(f'there is no encoding "{name}". Try "utf-8", "utf-16" or "cp1252".') from None
+
+    @model_validator(mode="after")
+    def _check_times(self) -> Self:
+        if self.time is not None and self.time_column is None and not self.time_unit:
+            raise JoinsmithError(f'time = {self.time} needs a unit. Add time_unit = "d", or name a column.')
+        if self.time_unit == 0:
+            raise JoinsmithError("time_unit cannot be zero.")
+        for column in (self.time_column, self.until, *self.planned):
+            if column and self.types.get(column, "time") != "time":
+                raise JoinsmithError(f'"{column}" is used as a time. Remove it from `types`.')
+        return self
+
+
+class JoinSettings(Section):
+    left: str
+    right: str
+    on: dict[str, str]
+    horizon: Duration = 0
+    memory: Duration | None = None
+
+    def __str__(self) -> str:
+        return f"join {self.left} → {self.right}"
+
+    @field_validator("on", mode="before")
+    @classmethod
+    def _pair_equal_names(cls, on: object) -> object:
+        names = [on] if isinstance(on, str) else on
+        return {str(name): name for name in names} if isinstance(names, list | tuple) else names
+
+    @model_validator(mode="after")
+    def _check_span(self) -> Self:
+        if self.memory is not None and self.memory < self.horizon:
+            raise JoinsmithError("memory is shorter than horizon, so no row is ever visible. Both count back from now.")
+        return self
+
+
+class Validation(Section):
+    after: str | int | float | datetime | date | None = None
+    gap: Duration = 0
+    group: str | None = None
+
+
+class Entities(Section):
+    table: str
+    column: str | None = None
+    """None stands for the table's key."""
+
+
+class Labels(Section):
+    entities: Annotated[Entities, BeforeValidator(lambda value: {"table": value} if isinstance(value, str) else value)]
+    events: str
+    every: Duration
+    window: Duration
+    aggregate: str = "any"
+    start: str | int | float | datetime | date | None = None
+    where: str | None = None
+    active_within: Duration | None = None
+
+    @property
+    def summed(self) -> str | None:
+        """The column of `sum(column)`."""
+        return self.aggregate[4:-1] if self.aggregate.startswith("sum(") else None
+
+    @field_validator("aggregate")
+    @classmethod
+    def _check_aggregate(cls, text: str) -> str:
+        if match := re.fullmatch(r'\s*sum\s*\(\s*"?(.+?)"?\s*\)\s*', text, re.IGNORECASE):
+            return f"sum({match[1]})"
+        if text.strip().lower() not in ("any", "none", "count"):
+            raise JoinsmithError(f'"{text}" is not one of any, none, count and sum(column).')
+        return text.strip().lower()
+
+    @field_validator("every", "window")
+    @classmethod
+    def _check_positive(cls, length: int) -> int:
+        if not length:
+            raise JoinsmithError('it cannot be zero. Give a duration such as "30d".')
+        return length

@@ -1,0 +1,204 @@
+"""A whole task: loading it, storing it, and the checks that span its sections."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PrivateAttr, ValidationError
+
+from joinsmith.errors import JoinsmithError, suggest
+from joinsmith.task.joins import POPULATION, check_joins, label_joins
+from joinsmith.task.locations import Database, as_source
+from joinsmith.task.sections import Duration, JoinSettings, Labels, Lowercase, Section, TableSettings, Validation
+
+LABEL_TIME = "time"
+_METRICS = {
+    "binary": ("auc", "average_precision", "accuracy", "logloss"),
+    "multiclass": ("accuracy", "logloss", "auc"),
+    "regression": ("rmse", "mae"),
+}
+
+
+class _Settings(Section):
+    description: str = ""
+    target: str = "label"
+    kind: Annotated[Literal["binary", "multiclass", "regression"] | None, Lowercase] = None
+    metric: Annotated[Literal["auc", "average_precision", "accuracy", "logloss", "mae", "rmse"] | None, Lowercase] = (
+        None
+    )
+    positive: bool | int | float | str | None = None
+    label_delay: Duration = 0
+    population: TableSettings = TableSettings()
+    labels: Labels | None = None
+    tables: dict[str, TableSettings] = Field(default_factory=dict)
+    joins: tuple[JoinSettings, ...] = ()
+    validation: Validation = Validation()
+
+
+class Task(_Settings):
+    """What to predict, and from which tables. The keywords are those of the task file, and a source may be a frame.
+
+    >>> Task(target="churned", population={"source": customers}, tables={"orders": {"source": orders}},
+    ...      joins=[{"left": "population", "right": "orders", "on": {"id": "customer_id"}}])
+    """
+
+    _file: str | None = PrivateAttr(None)
+
+    def __init__(self, **settings: Any) -> None:
+        self._build(settings, None, None)
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        # scikit-learn clones an estimator's parameters, and clones must share the tables.
+        return self
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a task file. Its sources are relative to its own folder."""
+        path = Path(path)
+        try:
+            settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise JoinsmithError(f"{path}: cannot read the task file ({error.strerror}).") from None
+        except UnicodeDecodeError:
+            raise JoinsmithError(f"{path} is not UTF-8 text. Save the task file with the encoding UTF-8.") from None
+        except tomllib.TOMLDecodeError as error:
+            hint = 'Text goes in straight double quotes, and paths use "/".'
+            raise JoinsmithError(f"{path} is not valid TOML: {error}. {hint}") from None
+        task = cls.__new__(cls)
+        task._build(settings, path.parent, path.name)
+        return task
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any], folder: Path) -> Self:
+        """The task that `to_data` described, with paths that start at `folder`."""
+        task = cls.__new__(cls)
+        task._build(dict(data), folder, None)
+        return task
+
+    def to_data(self, folder: Path) -> dict[str, Any]:
+        """The settings as JSON values, with paths relative to `folder`, and with no passwords or frames."""
+        return self.model_dump(mode="json", exclude_unset=True, context=folder)
+
+    def with_sources(self, sources: Mapping[str, object]) -> Self:
+        """The same task with some tables, or the population, read from elsewhere. A bare URL keeps the table's name."""
+        tables = {POPULATION: self.population, **self.tables}
+        for name, value in sources.items():
+            if name not in tables:
+                raise JoinsmithError(f'the task has no table "{name}". {suggest(name, tables)}')
+            old = tables[name].source
+            try:
+                source = as_source(value, table=old.table if isinstance(old, Database) and old.table else name)
+            except JoinsmithError as error:
+                raise JoinsmithError(f"{name}: {error}") from None
+            tables[name] = tables[name].model_copy(update={"source": source})
+        return self.model_copy(update={POPULATION: tables.pop(POPULATION), "tables": tables})
+
+    def table(self, name: str) -> TableSettings:
+        return self.population if name == POPULATION else self.tables[name]
+
+    def place(self, part: object) -> str:
+        """The start of a message about one part of the task, such as a join."""
+        return ", ".join(str(step) for step in (self._file, part) if step)
+
+    @property
+    def gap(self) -> int:
+        """How long before the validation rows training must stop, so that its targets were known by then."""
+        return max(self.validation.gap, self.label_delay, self.labels.window if self.labels else 0)
+
+    @property
+    def entity(self) -> str:
+        """The population's column that says whom a row of a `[labels]` task is about."""
+        assert self.labels
+        return self.labels.entities.column or self.tables[self.labels.entities.table].key[0]
+
+    def _build(self, settings: dict[str, Any], folder: Path | None, file: str | None) -> None:
+        try:
+            # Validating as the parent class keeps pydantic from calling __init__, which would lose the folder.
+            valid = _Settings.model_validate(settings, context=folder)
+        except ValidationError as error:
+            raise JoinsmithError(_explain(error, settings, file)) from None
+        self.__setstate__(valid.__getstate__() | {"__pydantic_private__": {"_file": file}})
+        self._check_tables()
+        if self.labels:
+            self._derive_population(self.labels)
+        self._check_target()
+        check_joins({POPULATION: self.population, **self.tables}, self.joins, self._fail)
+
+    def _fail(self, part: object, problem: str) -> JoinsmithError:
+        return JoinsmithError(f"{self.place(part) or 'task'}: {problem}")
+
+    def _check_tables(self) -> None:
+        if not self.labels and POPULATION not in self.model_fields_set:
+            raise self._fail("", "there is no [population]. Add one, or add [labels] to derive it from events.")
+        if self.population.until or self.population.planned:
+            raise self._fail(POPULATION, "`until` and `planned` are for joined tables. Remove them here.")
+        folded = [POPULATION]
+        for name, table in self.tables.items():
+            if name.casefold() in folded:
+                raise self._fail(f"table {name}", "the name is taken, since SQL ignores letter case. Choose another.")
+            folded.append(name.casefold())
+            if "source" not in table.model_fields_set:
+                raise self._fail(f"table {name}", '"source" is missing.')
+            if table.time is not None and table.time_column is None:
+                raise self._fail(f"table {name}", "only the population's time may be a constant. Name a column.")
+
+    def _check_target(self) -> None:
+        if not self.labels and "target" not in self.model_fields_set:
+            raise self._fail("", '"target" is missing. Name the column to predict.')
+        if self.target == self.population.time:
+            raise self._fail("target", f'"{self.target}" is the prediction time. Name another column.')
+        if self.kind and self.metric and self.metric not in _METRICS[self.kind]:
+            choices = ", ".join(_METRICS[self.kind])
+            raise self._fail("metric", f"{self.metric} does not measure a {self.kind} task. Choose from {choices}.")
+        if self.positive is not None and self.kind not in (None, "binary"):
+            raise self._fail("positive", f"a {self.kind} task has no positive class. Remove the setting.")
+        if self.label_delay and self.population.time is None:
+            raise self._fail("label_delay", "it needs a prediction time. Set `time` in [population].")
+        if (self.validation.after is not None or self.validation.gap) and not self.population.time_column:
+            raise self._fail("validation", "`after` and `gap` need a column of times. Set `time` in [population].")
+
+    def _derive_population(self, labels: Labels) -> None:
+        """Fill in the population's settings and the joins that `[labels]` implies."""
+        if self.population.source is not None:
+            raise self._fail("labels", "it takes the place of [population]. Remove one of the two.")
+        for name in (labels.entities.table, labels.events):
+            if name not in self.tables:
+                raise self._fail("labels", f'there is no table "{name}". {suggest(name, self.tables)}')
+        events = self.tables[labels.events]
+        if events.time is None:
+            raise self._fail("labels", f"the events need a time. Set `time` in [tables.{labels.events}].")
+        if not labels.entities.column and len(self.tables[labels.entities.table].key) != 1:
+            fix = f'Set its `key`, or write entities = {{ table = "{labels.entities.table}", column = "…" }}.'
+            raise self._fail("labels", f"{labels.entities.table} needs a key of one column. {fix}")
+        if self.entity in (LABEL_TIME, self.target):
+            raise self._fail("labels", f'the entities\' column cannot be named "{self.entity}". Rename it.')
+        derived = {"time": LABEL_TIME, "ignore": (self.entity,), "time_unit": events.time_unit}
+        self.__dict__[POPULATION] = TableSettings().model_copy(update=derived)
+        self.__dict__["joins"] = label_joins(labels, self.entity, self.joins)
+        if self.kind is None:
+            self.__dict__["kind"] = "binary" if labels.aggregate in ("any", "none") else "regression"
+
+
+def _explain(error: ValidationError, settings: dict[str, Any], file: str | None) -> str:
+    """The first of pydantic's complaints, in the task file's terms. It quotes no value, which could be a password."""
+    first = error.errors()[0]
+    steps = list(first["loc"])
+    if first["type"] == "missing":
+        problem = f'"{steps.pop()}" is missing.'
+    elif first["type"] == "value_error":
+        problem = str(first["ctx"]["error"])
+    elif steps == ["joins"]:
+        problem = "it must be a list. Start each join with [[joins]], in double brackets."
+    elif first["type"] in ("model_type", "dict_type"):
+        problem = "it must be a section of settings, such as { name = value }."
+    else:
+        problem = first["msg"].replace("Input should", "it must").replace("'", '"') + "."
+    if len(steps) > 1 and steps[0] == "tables":
+        steps[:2] = [f"table {steps[1]}"]
+    elif len(steps) > 1 and steps[0] == "joins":
+        join = settings["joins"][steps[1]]
+        named = isinstance(join, dict) and "left" in join and "right" in join
+        steps[:2] = [f"join {join['left']} → {join['right']}" if named else f"join {int(steps[1]) + 1}"]
+    return f"{', '.join(str(step) for step in (file, *steps) if step) or 'task'}: {problem}"
