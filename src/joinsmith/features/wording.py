@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from joinsmith.features.schema import DAY, SECOND, Path, Schema
@@ -71,16 +71,26 @@ def names(schema: Schema, terms: Iterable[Term], taken: Iterable[str] = ()) -> l
     used = {name.casefold() for name in (*taken, *schema.table(()).columns, schema.target)}
     chosen = []
     for term in terms:
-        letters = unicodedata.normalize("NFKD", " ".join(_words(schema, term, ())).casefold())
-        stem = "_".join(re.findall("[a-z0-9]+", letters.encode("ascii", "ignore").decode())) or "feature"
-        stem = stem if stem[0].isalpha() else f"f_{stem}"
-        name, number = stem[:NAME_BYTES].rstrip("_"), 1
-        while name in used:
-            number += 1
-            name = f"{stem[: NAME_BYTES - len(str(number)) - 1].rstrip('_')}_{number}"
-        used.add(name)
-        chosen.append(name)
+        chosen.append(unused_name(stem(schema, term), used))
+        used.add(chosen[-1])
     return chosen
+
+
+def stem(schema: Schema, term: Term, scope: Path = ()) -> str:
+    """A term's name as seen from the rows of a path. It may be any other term's too."""
+    return unused_name(" ".join(_words(schema, term, scope)), ())
+
+
+def unused_name(words: str, used: Container[str]) -> str:
+    """Any text as a name that every database takes, with a number after it where that makes it new."""
+    letters = unicodedata.normalize("NFKD", words.casefold()).encode("ascii", "ignore").decode()
+    base = "_".join(re.findall("[a-z0-9]+", letters)) or "feature"
+    base = base if base[0].isalpha() else f"f_{base}"
+    name, number = base[:NAME_BYTES].rstrip("_"), 1
+    while name in used:
+        number += 1
+        name = f"{base[: NAME_BYTES - len(str(number)) - 1].rstrip('_')}_{number}"
+    return name
 
 
 def duration(microseconds: int) -> str:
@@ -327,3 +337,9 @@ def _window_words(window: Window) -> list[str]:
     words = [] if window.within is None else [short(window.within)]
     words += [] if window.older_than is None else ["lag", short(window.older_than)]
     return words + ([] if window.latest is None else ["latest", str(window.latest)])
+
+
+def join_words(schema: Schema, path: Path) -> str:
+    """The last join of a path, such as "population → arrivals (by dest)"."""
+    join, way = schema.joins[path[-1]], route(schema, path)
+    return f"{join.left} → {join.right}" + (f" ({way})" if way else "")
