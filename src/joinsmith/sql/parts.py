@@ -1,0 +1,58 @@
+"""The named parts of one statement."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from joinsmith.features.schema import Schema
+from joinsmith.features.terms import Level
+from joinsmith.features.wording import unused_name
+from joinsmith.sql.dialects import Dialect
+from joinsmith.sql.layout import Lookup, Select, Source, identifier
+
+STORED = "source_row"
+"""The alias of a table in the part that converts its columns."""
+
+
+@dataclass
+class Parts:
+    schema: Schema
+    sql: Dialect
+    relations: Mapping[str, exp.Expr]
+    used: set[str]
+    """Names that a part or an alias may not take."""
+    _lookups: dict[Hashable, Lookup] = field(default_factory=dict)
+    _tables: dict[str, Select] = field(default_factory=dict)
+    _selects: list[Select] = field(default_factory=list)
+
+    def in_order(self) -> list[Lookup | Select]:
+        """Each part reads only earlier ones."""
+        return [*self._lookups.values(), *self._tables.values(), *self._selects]
+
+    def name(self, hint: str) -> str:
+        name = unused_name(hint, self.used)
+        self.used.add(name)
+        return name
+
+    def select(self, hint: str, sources: list[Source], comment: str) -> Select:
+        self._selects.append(Select(self.name(hint), sources, comment))
+        return self._selects[-1]
+
+    def table(self, name: str) -> Select:
+        """The part that converts a table's columns."""
+        if name not in self._tables:
+            self._tables[name] = Select(
+                self.name(f"{name} typed"),
+                [Source("FROM", self.relations[name], STORED)],
+                f"The columns of {name} in use. Any time is in microseconds from 1970",
+                materialized=self.sql.materialize,
+            )
+        return self._tables[name]
+
+    def lookup(self, hint: str, rows: Iterable[tuple[Level, Level]]) -> exp.Expr:
+        """A table of constants, with the columns look_up and to_get."""
+        rows = tuple(rows)
+        if rows not in self._lookups:
+            self._lookups[rows] = Lookup(self.name(hint), rows)
+        return exp.Table(this=identifier(self._lookups[rows].name))

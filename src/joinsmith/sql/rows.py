@@ -1,0 +1,189 @@
+"""The rows at the end of a path, as a FROM clause that holds only what is visible at the prediction time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from joinsmith.features.schema import DAY, POPULATION, SECOND, Path
+from joinsmith.features.terms import Aggregate, Calendar, Column, Epoch, Since, Term, Weights
+from joinsmith.features.wording import route, stem
+from joinsmith.sql import inputs
+from joinsmith.sql.layout import Source, column, identifier, literal
+from joinsmith.sql.parts import STORED, Parts
+from joinsmith.sql.values import UNITS, case, weigh
+
+Convert = Callable[[exp.Expr], exp.Expr]
+
+
+class Rows:
+    """The population, or the matches of an aggregate's path among the `outer` rows.
+
+    The population need not have a key, so matches are not tied to outer rows. They are tied to a *subject*: each
+    distinct combination of the outer values that they depend on. `links` joins their aggregates back by those values.
+    """
+
+    def __init__(self, parts: Parts, path: Path = (), outer: Rows | None = None, within: int | None = None) -> None:
+        self.parts, self.schema, self.sql, self.path, self.outer = parts, parts.schema, parts.sql, path, outer
+        self.aggregates: dict[Term, exp.Expr] = {}
+        self.links: dict[str, tuple[type[exp.Binary], exp.Expr]] = {}
+        self.aliases: dict[Path, str] = {}
+        self.entry: Path = ()
+        """The first table that is not among the outer rows'."""
+        if outer is None:
+            self.sources = [Source("FROM", parts.relations[POPULATION], POPULATION)]
+            return
+        steps = [path[:depth] for depth in range(1, len(path) + 1)]
+        self.entry = next(step for step in steps if len(self.schema.grain(step)) > len(outer.path))
+        self.label = f"{self.schema.name(path)} {route(self.schema, path)}"
+        self.subject = parts.select(
+            f"{self.label} subjects",
+            outer.sources,
+            f"The distinct values on which the matches in {self.schema.name(path)} depend",
+        )
+        self.subject.distinct = True
+        self.sources = [self.subject.source()]
+        for step in steps[len(self.entry) - 1 :]:
+            self._join(step, "JOIN", within if step == self.schema.clock(path) else None)
+        if not self.links:
+            self._borrow("everyone", literal(1), required=True)
+
+    def read(self, term: Term) -> exp.Expr:
+        """An aggregate that has been joined, a column, or a way to read one."""
+        if isinstance(term, Aggregate):
+            return self.aggregates[term]
+        assert isinstance(term, Column | Since | Epoch | Calendar | Weights)
+        source, hint = term if isinstance(term, Column) else term.column, stem(self.schema, term, self.path)
+        if self.outer and not self._owns(source.path):
+            return self._borrow(f"row {hint}", self.outer.read(term))
+        match term:
+            case Since():
+                return self.between(self._known(source, self.stored(source)), self.now(), DAY)
+            case Epoch():
+                return self.sql(f"CAST(x AS DOUBLE) / {DAY}", x=self._known(source, self.stored(source)))
+            case Calendar():
+                return self._known(source, self.stored(source, term.part, lambda time: self.sql(term.part, x=time)))
+            case Weights():
+                weight = self.stored(source, "weight", lambda level: self._weigh(term, level))
+                return self.sql("COALESCE(x, 0)", x=self._known(source, weight))
+        return self._known(source, self.stored(source))
+
+    def now(self, required: bool = False) -> exp.Expr:
+        if self.outer:
+            return self._borrow("prediction time", self.outer.now(), required)
+        population = self.schema.tables[POPULATION]
+        if population.time is None:
+            return self.sql("integer", x=literal(population.constant_time or 0))
+        return self.stored(Column((), population.time))
+
+    def time(self, path: Path) -> exp.Expr:
+        return self.stored(Column(path, self.schema.table(path).time or ""))
+
+    def between(self, start: exp.Expr, end: exp.Expr, unit: int) -> exp.Expr:
+        return self.sql(f"CAST(y - x AS DOUBLE) / {unit}" if unit > 1 else "y - x", x=start, y=end)
+
+    def stored(self, source: Column, suffix: str = "", convert: Convert = lambda value: value) -> exp.Expr:
+        """A function of one column, worked out once for each row of its table."""
+        path, name = source.path, source.name
+        if self.outer and not self._owns(path):
+            return self._borrow(f"row {name} {suffix}", self.outer.stored(source, suffix, convert))
+        value = convert(
+            inputs.read(self.parts, self.schema.name(path), name, column(name, STORED if path else POPULATION))
+        )
+        if not path:
+            return value
+        if path not in self.aliases:
+            self._join(path, "LEFT JOIN")
+        return column(self.parts.table(self.schema.name(path)).add(f"{name} {suffix}", value), self.aliases[path])
+
+    def _weigh(self, weights: Weights, level: exp.Expr) -> exp.Expr:
+        if self.sql.name != "duckdb" or not weights.column.path or len(weights.groups) <= 4:
+            return weigh(self.sql, weights, level)
+        # DuckDB tries the branches of a CASE one by one, at about the cost of a join each.
+        table = {level: weight for levels, weight in reversed(weights.groups) for level in levels}
+        lookup = self.parts.lookup(f"{weights.column.name} weights", table.items())
+        return self.sql("(SELECT CAST(to_get AS DOUBLE) FROM weights WHERE look_up = x)", x=level, weights=lookup)
+
+    def _owns(self, path: Path) -> bool:
+        return path[: len(self.entry)] == self.entry
+
+    def _borrow(self, hint: str, value: exp.Expr, required: bool = False) -> exp.Expr:
+        """An outer value. It is `required` if null leaves no matches: a plain = then joins back, which is faster."""
+        name = self.subject.add(hint, value)
+        if required or name not in self.links:
+            self.links[name] = (exp.EQ if required else exp.NullSafeEQ, value)
+        return column(name, self.subject.name)
+
+    def _known(self, source: Column, value: exp.Expr) -> exp.Expr:
+        """The value, or null while its column is a date in the future or is delayed."""
+        table = self.schema.table(source.path)
+        type_, tests = table.columns[source.name], []
+        if source.path and self.schema.timed:
+            if type_.kind == "time" and source.name != table.time and not type_.planned:
+                tests.append(exp.LTE(this=self.stored(source), expression=self.now()))
+            if type_.delay and table.time is not None:
+                tests.append(exp.LTE(this=self.time(source.path), expression=self._before(self.now(), type_.delay)))
+        return case([(exp.and_(*tests), value)]) if tests else value
+
+    def _before(self, time: exp.Expr, duration: int) -> exp.Expr:
+        # Smaller units would multiply two 32-bit integers, which can overflow.
+        unit = next((unit for unit in (DAY, UNITS["hours"]) if duration % unit == 0), None)
+        text = f"{duration // unit} * {unit}" if unit else str(duration)
+        return self.sql(f"x - {text}", x=time) if duration else time
+
+    def _join(self, path: Path, keyword: str, within: int | None = None) -> None:
+        join, table = self.schema.joins[path[-1]], self.schema.table(path)
+        typed = self.parts.table(join.right)
+        self.aliases[path] = self.parts.name(f"{join.right} {route(self.schema, path)} row")
+        on: list[exp.Expr] = []
+        for left, right in join.on:
+            if self.outer and path == self.entry:
+                value = self._borrow(f"{left} key", self.outer.stored(Column(path[:-1], left)), required=True)
+            else:
+                value = self.stored(Column(path[:-1], left))
+            on.append(exp.EQ(this=self.stored(Column(path, right)), expression=value))
+        if not join.on and path[:-1]:  # every row matches, but only where the left row is there
+            on.append(self.sql("x IS NOT NULL", x=self._presence(path[:-1])))
+        if self.schema.clocked(path):
+            time, now = self.time(path), self.now(required=keyword == "JOIN")
+            on.append(exp.LTE(this=time, expression=self._before(now, join.horizon)))
+            if limits := [limit for limit in (join.memory, within) if limit is not None]:
+                on.append(exp.GTE(this=time, expression=self._before(now, min(limits))))
+                if keyword == "JOIN" and path == self.entry:
+                    on.append(self._same_period(path, max(min(limits), SECOND)))
+        elif table.time is not None:
+            on.append(self.sql("x IS NOT NULL", x=self.time(path)))
+        if table.until is not None and self.schema.timed:
+            on.append(self.sql("(x IS NULL OR x > y)", x=self.stored(Column(path, table.until)), y=self.now()))
+        if not typed.columns:
+            self._presence(path)
+        self.sources.append(Source(keyword, identifier(typed.name), self.aliases[path], tuple(on)))
+
+    def _presence(self, path: Path) -> exp.Expr:
+        """1 where a table's row is there, and null where it is a missing parent."""
+        if self.outer and not self._owns(path):
+            return self._borrow("present", self.outer._presence(path))
+        if path not in self.aliases:
+            self._join(path, "LEFT JOIN")
+        return column(self.parts.table(self.schema.name(path)).add("present", literal(1)), self.aliases[path])
+
+    def _same_period(self, path: Path, length: int) -> exp.Expr:
+        """An equality that holds for every row up to a given age, so that no engine pairs all the rows of a key.
+
+        Time is cut into periods of that length. A match is then in the prediction time's period or the one before.
+        """
+        assert self.outer
+
+        def period(time: exp.Expr) -> exp.Expr:
+            return self.sql("quotient", x=time, y=literal(length))
+
+        back = self.sql("(SELECT 0 AS back UNION ALL SELECT 1)")
+        self.subject.extra.append(Source("CROSS JOIN", back, "two_periods"))
+        wanted = self.subject.add(
+            "period",
+            exp.Sub(this=period(self.outer.now()), expression=exp.column("back", "two_periods")),
+            "A match is in this period of time or the one before, which spares the join most pairs of rows",
+        )
+        own = self.stored(Column(path, self.schema.table(path).time or ""), "period", period)
+        return exp.EQ(this=own, expression=column(wanted, self.subject.name))

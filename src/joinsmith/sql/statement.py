@@ -1,0 +1,95 @@
+"""One query for a list of features, and one short expression for a single feature."""
+
+from collections.abc import Mapping, Sequence
+
+import sqlglot
+from sqlglot import exp
+
+from joinsmith.errors import JoinsmithError, suggest
+from joinsmith.features.schema import POPULATION, Path, Schema
+from joinsmith.features.terms import Aggregate, Feature, Term, Weights
+from joinsmith.features.wording import sentence, stem
+from joinsmith.sql.blocks import join_aggregates
+from joinsmith.sql.dialects import DIALECTS, Dialect, dialect_named
+from joinsmith.sql.layout import Select, identifier, statement
+from joinsmith.sql.parts import STORED, Parts
+from joinsmith.sql.rows import Rows
+from joinsmith.sql.values import UNITS, Values, or_zero, weigh
+
+_SHOWN = 6
+"""How many levels or branches a short expression spells out."""
+
+
+def query(
+    schema: Schema, features: Sequence[Feature], dialect: str = "duckdb", relations: Mapping[str, str] | None = None
+) -> str:
+    """A query that returns the population's columns and then the features, for each row and in no set order.
+
+    It reads each table under the task's name for it, unless `relations` gives SQL to use instead, like `shop.orders`.
+    """
+    sql = dialect_named(dialect)
+    tables = parse_relations(schema, sql, relations or {})
+    used = {node.name.casefold() for table in tables.values() for node in table.find_all(exp.Identifier)}
+    parts = Parts(schema, sql, tables, used | {POPULATION, STORED, "two_periods"})
+    rows = Rows(parts)
+    join_aggregates(rows, [feature.term for feature in features], {f.term: f.name for f in features})
+    final = Select("", rows.sources, columns=[("*", exp.Column(this=exp.Star(), table=identifier(POPULATION)), "")])
+    values = Values(sql, rows.read, _no_measure)
+    for feature in features:
+        term = feature.term
+        counts = isinstance(term, Aggregate) and term.aggregation.startswith("count")
+        value = sql("float32" if counts else "finite_float32", x=values.term(term))
+        # An aggregate has its sentence where it is worked out.
+        final.columns.append((feature.name, value, "" if isinstance(term, Aggregate) else sentence(schema, term)))
+    widths = [len(part.columns) for part in parts.in_order() if isinstance(part, Select)]
+    widest = max([len(features) + len(schema.table(()).columns), *widths])
+    if sql.max_columns and widest > sql.max_columns:
+        raise JoinsmithError(
+            f"This query needs {widest:,} columns, and {sql.name} allows {sql.max_columns:,}. "
+            "Ask for fewer features with --top."
+        )
+    return statement(parts.in_order(), final, sql)
+
+
+def expression(schema: Schema, term: Term) -> str:
+    """The heart of a feature's SQL, to be read rather than run: without its joins, and with long lists cut short."""
+    sql = DIALECTS["duckdb"]
+
+    def values(path: Path) -> Values:
+        def read(leaf: Term) -> exp.Expr:
+            if isinstance(leaf, Aggregate):
+                value = values(leaf.path).aggregate(leaf)
+                return or_zero(leaf, value) if leaf.aggregation == "sum" else value
+            if isinstance(leaf, Weights):
+                return weigh(sql, leaf, read(leaf.column))
+            return exp.column(stem(schema, leaf, path))
+
+        names = {"time": "row_time", "recency": "time_rank"} | {unit: f"age_{unit}" for unit in UNITS}
+        return Values(sql, read, lambda what: exp.column(names[what]))
+
+    tree = values(()).term(term).copy()
+    for node in list(tree.find_all(exp.In, exp.Case)):
+        if isinstance(node, exp.In) and len(node.expressions) > _SHOWN:
+            node.set("expressions", [*node.expressions[: _SHOWN - 1], exp.var("…")])
+        elif isinstance(node, exp.Case) and len(node.args["ifs"]) > _SHOWN:
+            node.set("ifs", [*node.args["ifs"][: _SHOWN // 2], exp.If(this=exp.var("…"), true=exp.var("…"))])
+    return sql.write(tree)
+
+
+def _no_measure(what: str) -> exp.Expr:
+    raise AssertionError(f"A population row has no {what}")
+
+
+def parse_relations(schema: Schema, sql: Dialect, given: Mapping[str, str]) -> dict[str, exp.Expr]:
+    relations: dict[str, exp.Expr] = {name: exp.Table(this=identifier(name)) for name in schema.tables}
+    for name, text in given.items():
+        if name not in schema.tables:
+            raise JoinsmithError(f'The task has no table "{name}". {suggest(name, schema.tables)}')
+        try:
+            relations[name] = sqlglot.parse_one(text, dialect=sql.name, into=exp.Table)
+        except sqlglot.errors.SqlglotError:
+            raise JoinsmithError(
+                f'Table {name}: "{text}" is not a relation in {sql.name}. Write it as in SQL, like shop.{name}, '
+                "and quote any name that is not one plain word."
+            ) from None
+    return relations

@@ -1,0 +1,121 @@
+"""Terms and conditions as expressions over the columns that some rows offer."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from joinsmith.features.schema import DAY, SECOND
+from joinsmith.features.terms import (
+    AgeLimit,
+    Aggregate,
+    Arithmetic,
+    Comparison,
+    Condition,
+    Indicator,
+    InSet,
+    IsNull,
+    Level,
+    Steps,
+    Term,
+    Threshold,
+    Weights,
+)
+from joinsmith.sql.dialects import Dialect, grouped
+from joinsmith.sql.layout import literal
+
+UNITS = {"days": DAY, "hours": 3600 * SECOND, "minutes": 60 * SECOND, "seconds": SECOND, "microseconds": 1}
+ZERO_WHEN_EMPTY = ("count", "sum", "count_distinct", "count_repeated")
+
+_RELATIONS = {"=": exp.EQ, "<>": exp.NEQ, "<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE}
+_ZERO = exp.Literal.number(0)
+
+
+@dataclass(frozen=True)
+class Values:
+    sql: Dialect
+    read: Callable[[Term], exp.Expr]
+    """Gives the terms that are a column, a way to read one, or an aggregate."""
+    measure: Callable[[str], exp.Expr]
+    """Gives a matched row's "time", its "recency" (1 for the latest time) or its age in one of the `UNITS`."""
+
+    def term(self, term: Term) -> exp.Expr:
+        match term:
+            case Arithmetic():
+                left, right = self.term(term.left), self.term(term.right)
+                if term.operator == "/":  # Counts are integers, whose division differs between engines.
+                    return self.sql("CAST(x AS DOUBLE) / NULLIF(y, 0)", x=left, y=right)
+                return self.sql(f"x {term.operator} y", x=left, y=right)
+            case Indicator():
+                return case([(self.condition(term.condition), exp.Literal.number(1))], _ZERO)
+            case Steps():
+                value = grouped(self.term(term.term))
+                branches = [(exp.LTE(this=value, expression=literal(edge)), literal(to)) for edge, to in term.steps]
+                known = self.sql("x IS NOT NULL", x=value)
+                return case([*branches, (known, literal(term.above))], self.sql("double", x=_ZERO))
+        return self.read(term)
+
+    def condition(self, condition: Condition) -> exp.Expr:
+        match condition:
+            case Threshold():
+                return _compare(self.term(condition.term), ">" if condition.above else "<=", literal(condition.value))
+            case AgeLimit():
+                # In a unit that divides it, a limit is a whole number, and a double tells ages a microsecond apart.
+                unit = next(unit for unit, length in UNITS.items() if condition.limit % length == 0)
+                return _compare(
+                    self.measure(unit), ">" if condition.above else "<=", literal(condition.limit // UNITS[unit])
+                )
+            case InSet():
+                value = self.term(condition.column)
+                if len(condition.levels) == 1:
+                    return _compare(value, "<>" if condition.negated else "=", literal(condition.levels[0]))
+                among = is_in(value, condition.levels)
+                return exp.Not(this=among) if condition.negated else among
+            case IsNull():
+                return self.sql("x IS NOT NULL" if condition.negated else "x IS NULL", x=self.term(condition.term))
+            case Comparison():
+                return _compare(self.term(condition.left), condition.operator, self.term(condition.right))
+
+    def argument(self, aggregate: Aggregate) -> exp.Expr:
+        """What an aggregate takes in: its value, or null for the rows outside its window or its condition."""
+        window = aggregate.window
+        limits = [(window.within, False), (window.older_than, True)]
+        tests = [self.condition(AgeLimit(limit, above)) for limit, above in limits if limit is not None]
+        if window.latest is not None:
+            tests.append(_compare(self.measure("recency"), "<=", literal(window.latest)))
+        if aggregate.where and all(aggregate.where):
+            tests.append(exp.or_(*(exp.and_(*map(self.condition, clause)) for clause in aggregate.where)))
+            if isinstance(tests[-1], exp.And):
+                tests[-1:] = tests[-1].flatten()
+        value = exp.Literal.number(1) if aggregate.value is None else self.term(aggregate.value)
+        return case([(exp.and_(*tests), value)]) if tests else value
+
+    def aggregate(self, aggregate: Aggregate) -> exp.Expr:
+        x, how = self.argument(aggregate), aggregate.aggregation
+        if how == "count_repeated":
+            return self.sql("COUNT(x) - y", x=x, y=self.sql("count_distinct", x=x))
+        if how in ("first", "last"):
+            return self.sql(how, x=x, t=self.measure("time"))
+        return self.sql(how, x=x)
+
+
+def weigh(sql: Dialect, weights: Weights, level: exp.Expr) -> exp.Expr:
+    branches = [(is_in(level, levels), literal(weight)) for levels, weight in weights.groups]
+    zero = sql("double", x=_ZERO)  # or the weights would be decimals
+    return case(branches, zero) if branches else zero
+
+
+def or_zero(aggregate: Aggregate, value: exp.Expr) -> exp.Expr:
+    return exp.Coalesce(this=value, expressions=[_ZERO]) if aggregate.aggregation in ZERO_WHEN_EMPTY else value
+
+
+def case(branches: Iterable[tuple[exp.Expr, exp.Expr]], default: exp.Expr | None = None) -> exp.Case:
+    return exp.Case(ifs=[exp.If(this=test, true=value) for test, value in branches], default=default)
+
+
+def is_in(value: exp.Expr, levels: Iterable[Level]) -> exp.Expr:
+    return exp.In(this=grouped(value), expressions=[literal(level) for level in levels])
+
+
+def _compare(left: exp.Expr, operator: str, right: exp.Expr) -> exp.Expr:
+    return _RELATIONS[operator](this=grouped(left), expression=grouped(right))

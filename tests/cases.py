@@ -1,0 +1,288 @@
+"""Random schemas, tables and terms, small enough that nulls, ties, repeats and empty groups are everywhere.
+
+Hypothesis draws a seed and a size. Drawing each of a case's thousands of choices through it would take far longer than
+checking them, and `disagreements` names the very term and row that fail.
+"""
+
+import random
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from hypothesis import HealthCheck, Phase, settings
+from hypothesis import strategies as st
+
+from joinsmith.features import terms as t
+from joinsmith.features.links import level_type
+from joinsmith.features.schema import DAY, POPULATION, SECOND, ColumnType, Join, Schema, Table
+
+HOUR = 3600 * SECOND
+ARROW = {"text": pa.string(), "integer": pa.int64(), "float": pa.float64()}
+TABLE_NAMES = ["orders", "order", "a b", 'x"y', "größe", "表", "orders_typed", "b`c", "it's"]
+COLUMN_NAMES = ["order", "a b", 'x"y', "p[0]", "größe", "a__b", "A.b", "b`c", "back\\", "*/", "--", "列", "行", "1st"]
+COLUMN_NAMES += ["line\nbreak", "select", "age_days", "prediction_time", "period", "100%", "x" * 63, "{{ x }}"]
+WORDS = ["a", "A", "a ", "O'Neil", 'x"y', "back\\", "*/ --", "日本", "${x}", "{% x %}", "two\nlines", "", "7"]
+LEVELS = {"text": WORDS, "integer": [7, -1, 2**53, 2**53 + 1], "float": [7.0, 0.5, -1.0, 0.1], "boolean": [0, 1]}
+KEYS = {"text": ["7", "1", "007"], "integer": [7, 1, 12], "float": [7.0, 1.0, 0.5], "boolean": [0, 1]}
+NUMBERS = {"float": [0.0, 1.0, -2.5, 0.25, 3.0, 1024.0], "integer": [0, 1, 2, -3, 50_000], "boolean": [0, 1]}
+NUMBERS["text"] = NUMBERS["float"]
+DURATIONS = [0, 1, SECOND, 90 * 60 * SECOND, HOUR, DAY, DAY, 2 * DAY, 3 * DAY, 7 * DAY]
+OFFSETS = [0, 0, 0, 0, 1, -1, SECOND, HOUR, -HOUR, 90 * 60 * SECOND]
+STARTS = [19_790 * DAY, 20_028 * DAY, -2 * DAY]  # two clock changes in New York, and the turn of 1970
+FAR_DATES = [-116_877 * DAY, 2_932_896 * DAY]  # 1650-01-01 and 9999-12-31
+
+
+@dataclass(frozen=True)
+class Case:
+    schema: Schema
+    tables: dict
+    rows: pa.Table
+    terms: list
+    seed: int
+
+    def __repr__(self):
+        return f"make_case({self.seed}, {len(self.terms)})"
+
+
+def cases(terms=24):
+    return st.builds(make_case, st.integers(0, 2**32), st.just(terms))
+
+
+def examples(count):
+    return settings(
+        max_examples=count,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+def make_case(seed, terms):
+    rng = random.Random(seed)
+    schema = random_schema(rng)
+    tables = random_tables(rng, schema)
+    rows = tables.pop(POPULATION)
+    return Case(schema, tables, rows, [Terms(rng, schema).feature() for _ in range(terms)], seed)
+
+
+def disagreements(case, actual, expected):
+    """Where two matrices differ by over a millionth of a feature's scale, or in which values are null."""
+    scale = np.maximum(np.abs(np.nan_to_num(expected)).max(axis=0, initial=0), 1e-3)
+    wrong = (np.isnan(actual) != np.isnan(expected)) | (np.abs(actual - expected) > 1e-6 * scale)
+    return [f"row {i}: {actual[i, j]} for {expected[i, j]} in {case.terms[j]}" for i, j in np.argwhere(wrong)[:3]]
+
+
+def arrow_type(schema, table, name):
+    kind = schema.tables[table].columns[name].kind
+    if kind != "category":
+        return pa.float64() if kind == "number" else pa.timestamp("us")
+    return ARROW[level_type(schema.joins, (table, name), lambda place: schema.tables[place[0]].columns[place[1]])]
+
+
+def random_schema(rng):
+    timed, numbered = rng.random() < 0.85, rng.random() < 0.15
+    stored_times = ["integer", "float"] if numbered else rng.choice([["zoned"], ["timestamp", "timestamp", "date"]])
+    names = [POPULATION, *rng.sample(TABLE_NAMES, rng.randint(1, 4))]
+    tables, keys = {}, {}
+    for name in names:
+        labels = iter(rng.sample(COLUMN_NAMES, 10))
+        keys[name] = [next(labels), next(labels)]
+        stored_keys = ["integer"] * 5 + ["text", "text", "float"]
+        columns = {key: ColumnType("category", rng.choice(stored_keys)) for key in keys[name]}
+        columns[next(labels)] = ColumnType("category", rng.choice(["text", "text", *LEVELS]))
+        columns[next(labels)] = ColumnType("number", rng.choice(["float", *NUMBERS]))
+        columns[next(labels)] = ColumnType("number", "float", delay=rng.choice([0, DAY]))
+        columns[next(labels)] = ColumnType("time", rng.choice(stored_times), planned=rng.random() < 0.3)
+        time = next(labels) if (timed if name == POPULATION else rng.random() < 0.65) else None
+        until = next(labels) if name != POPULATION and rng.random() < 0.2 else None
+        for label in filter(None, (time, until)):
+            columns[label] = ColumnType("time", rng.choice(stored_times), readable=label == time)
+        tables[name] = Table(columns, time, until, time_unit=HOUR if numbered else None)
+    if timed and numbered and rng.random() < 0.5:
+        columns = dict(list(tables[POPULATION].columns.items())[:-1])
+        tables[POPULATION] = Table(columns, time_unit=HOUR, constant_time=0)
+
+    joins = []
+    for position in [*range(1, len(names)), *rng.choices(range(1, len(names)), k=rng.randint(0, 2))]:
+        left, right = rng.choice(names[max(0, position - 2) : position]), names[position]
+        width = rng.choice([0, 1, 1, 1, 1, 1, 2])
+        on = tuple(zip(rng.sample(keys[left], width), rng.sample(keys[right], width), strict=True))
+        join = Join(left, right, on, to_one=bool(on) and bool(joins) and rng.random() < 0.4)
+        if timed and tables[right].time:
+            horizon, span = rng.choice([0, 0, *DURATIONS[:6]]), rng.choice([None, None, None, *DURATIONS[4:]])
+            join = replace(join, horizon=horizon, memory=None if span is None else horizon + span)
+        joins.append(join)
+    return Schema(tables, tuple(joins), "target")
+
+
+def random_tables(rng, schema):
+    start = 0 if schema.tables[POPULATION].time_unit else rng.choice(STARTS)
+    tables = {}
+    for name, table in schema.tables.items():
+        count = rng.choice([6, 8] if name == POPULATION else [0, 1, *[7, 10, 14] * 5])
+        records = [
+            {column: random_value(rng, schema, name, column, start) for column in table.columns} for _ in range(count)
+        ]
+        records += rng.sample(records, min(2, count))
+        for join in schema.joins:
+            if join.right == name and join.to_one:
+                records = list({tuple(record[key] for _, key in join.on): record for record in records}.values())
+        tables[name] = to_arrow(schema, name, records)
+    return tables
+
+
+def to_arrow(schema, name, records):
+    fields = [(column, arrow_type(schema, name, column)) for column in schema.tables[name].columns]
+    return pa.Table.from_pylist(records, pa.schema(fields))
+
+
+def random_value(rng, schema, name, column, start):
+    table = schema.tables[name]
+    type_ = table.columns[column]
+    if rng.random() < (0.4 if column == table.until else 0.1):
+        return None
+    if type_.kind == "number":
+        return float(rng.choice(NUMBERS[type_.stored]))
+    if type_.kind == "category":
+        return rng.choice(levels(schema, name, column))
+    if column != table.time and not table.time_unit and rng.random() < 0.05:
+        return rng.choice(FAR_DATES)
+    late = name == POPULATION or column == table.until
+    time = start + rng.randint(2 if late else 0, 5 if late else 4) * DAY + rng.choice(OFFSETS)
+    step = {"date": DAY, "integer": HOUR, "float": HOUR // 2}.get(type_.stored, 1)
+    return time // step * step
+
+
+def levels(schema, name, column):
+    """The values that a category column may hold, in its Arrow type."""
+    table, arrow = schema.tables[name], arrow_type(schema, name, column)
+    stored = table.columns[column].stored
+    values = (KEYS if column in list(table.columns)[:2] else LEVELS)[stored]
+    if arrow == pa.string() and stored != "text":
+        return [str(value).removesuffix(".0") for value in values]
+    return [float(value) for value in values] if arrow == pa.float64() else values
+
+
+class Terms:
+    """Draws terms. `tables` are the paths whose columns are in scope, and `path` is the enclosing aggregate's.
+
+    Where a value is compared or counted, it is `exact`: the same whatever order a sum is taken in.
+    """
+
+    def __init__(self, rng, schema, path=(), tables=None):
+        self.rng, self.schema, self.path = rng, schema, path
+        self.tables = list(schema.parents(())) if tables is None else tables
+        self.clocked = schema.clock(path) is not None
+
+    def feature(self):
+        draw = self.rng.random()
+        if draw < 0.1:
+            return t.Arithmetic(self.aggregate(exact=True), self.rng.choice("+-*/"), self.aggregate(exact=True))
+        return self.aggregate() if draw < 0.85 else self.number()
+
+    def columns(self, kind):
+        # The aggregate's own table is the usual one to read.
+        paths = [*self.tables, self.path, self.path]
+        found = [t.Column(path, name) for path in paths for name in self.schema.readable(path)]
+        return [column for column in found if self.type(column).kind == kind]
+
+    def type(self, column):
+        return self.schema.table(column.path).columns[column.name]
+
+    def levels(self, column):
+        return levels(self.schema, self.schema.name(column.path), column.name)
+
+    def number(self, exact=False, depth=0):
+        rng = self.rng
+        kind = rng.choice(
+            ["column"] * 4 + ["time"] * 2 + ([] if depth > 1 else ["weights", "steps", "if", "sum", "agg"])
+        )
+        if kind == "time":
+            column = rng.choice(self.columns("time"))
+            if self.type(column).stored not in ("integer", "float") and (exact or rng.random() < 0.4):
+                return t.Calendar(column, rng.choice(["hour", "weekday", "day", "month"]))
+            if not exact:
+                return self.days(column)
+        if kind == "weights":
+            column = rng.choice(self.columns("category"))
+            shuffled, count = rng.sample(self.levels(column), len(self.levels(column)))[1:], rng.choice([1, 2, 6])
+            groups = [tuple(shuffled[n::count]) for n in range(count)]
+            return t.Weights(column, tuple((group, self.weight(exact)) for group in groups if group))
+        if kind == "steps":
+            edges = sorted(rng.sample([0, 0.25, 1, 2.0, 3], rng.randint(1, 3)))
+            return t.Steps(
+                self.compared(depth), tuple((edge, self.weight(exact)) for edge in edges), self.weight(exact)
+            )
+        if kind == "if":
+            return t.Indicator(self.condition(depth + 1))
+        if kind == "sum":
+            operator = rng.choice("+-*" if exact else "+-*/")
+            return t.Arithmetic(
+                self.number(exact, depth + 1), operator, self.number(exact or operator == "/", depth + 1)
+            )
+        if kind == "agg" and self.path and self.below():
+            return self.aggregate(exact)
+        return rng.choice(self.columns("number"))
+
+    def days(self, column):
+        return t.Since(column) if self.schema.timed else t.Epoch(column)
+
+    def compared(self, depth):
+        return (
+            self.days(self.rng.choice(self.columns("time")))
+            if self.rng.random() < 0.2
+            else self.number(True, depth + 1)
+        )
+
+    def weight(self, exact):
+        return self.rng.choice([-1.5, 0.25, 2.0]) if exact else self.rng.gauss(0, 1)
+
+    def condition(self, depth=0):
+        rng, flip = self.rng, self.rng.random() < 0.5
+        kind = rng.choice(["threshold", "threshold", "set", "set", "null", "compare", "same", "age", "age"])
+        column = rng.choice(self.columns("category"))
+        if kind == "age" and self.clocked:
+            return t.AgeLimit(rng.choice(DURATIONS), flip)
+        if kind == "set":
+            return t.InSet(
+                column, tuple(rng.sample(self.levels(column), rng.randint(1, len(self.levels(column)) - 1))), flip
+            )
+        if kind == "null":
+            return t.IsNull(column if rng.random() < 0.4 else self.compared(depth), flip)
+        if kind == "compare":
+            return t.Comparison(
+                self.compared(depth), rng.choice(["=", "<>", "<", "<=", ">", ">="]), self.compared(depth)
+            )
+        if kind == "same":
+            alike = [
+                other
+                for other in self.columns("category")
+                if type(self.levels(other)[0]) is type(self.levels(column)[0])
+            ]
+            return t.Comparison(column, "<>" if flip else "=", rng.choice(alike))
+        return t.Threshold(self.compared(depth), rng.choice([0, 0.25, 1.0, 2, 1 / 24, -2.5]), flip)
+
+    def below(self):
+        return [path for path in self.schema.paths(self.path) if path == self.schema.grain(path)]
+
+    def aggregate(self, exact=False):
+        rng, schema = self.rng, self.schema
+        path = rng.choice(self.below())
+        steps = [path[:depth] for depth in range(len(self.path) + 1 if self.path else 0, len(path) + 1)]
+        if self.path:  # A nested aggregate reads only its own tables.
+            steps = [step for step in steps if schema.grain(step) != self.path]
+        inside = Terms(rng, schema, path, [parent for step in steps for parent in schema.parents(step)])
+        inside.clocked = schema.clock(path) in steps
+        barred = [*([] if inside.clocked else ["first", "last"]), *(["avg", "var", "stddev"] if exact else [])]
+        how = rng.choice([how for how in t.AGGREGATIONS if how not in barred])
+        value = inside.number(exact or how.startswith("count_"))
+        if how.startswith("count") and rng.random() < 0.5:
+            value = None if how == "count" and rng.random() < 0.7 else rng.choice(inside.columns("category"))
+        limits = [(DURATIONS, 0.5), (DURATIONS[:6], 0.2), ([1, 2, 3], 0.2)]
+        window = t.Window(
+            *(rng.choice(values) if inside.clocked and rng.random() < p else None for values, p in limits)
+        )
+        where = [[inside.condition() for _ in range(rng.choice([1, 1, 2]))] for _ in range(rng.choice([0, 0, 1, 1, 2]))]
+        return t.Aggregate(path, how, value, window, tuple(map(tuple, where)))

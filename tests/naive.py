@@ -1,0 +1,182 @@
+"""A slow, obvious twin of the engine: each term is worked out for one row at a time, from its definition."""
+
+import math
+import operator
+import statistics
+from datetime import datetime, timedelta
+
+import numpy as np
+import pyarrow as pa
+
+from joinsmith.features import terms as t
+from joinsmith.features.schema import DAY, POPULATION
+
+OPERATORS = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": lambda left, right: left / right if right else None,
+    "=": operator.eq,
+    "<>": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+OF_ANY_VALUES = {
+    "count": len,
+    "sum": math.fsum,
+    "count_distinct": lambda values: len(set(values)),
+    "count_repeated": lambda values: len(values) - len(set(values)),
+}
+OF_SOME_VALUES = {
+    "avg": statistics.fmean,
+    "min": min,
+    "max": max,
+    "median": statistics.median,
+    "var": statistics.pvariance,
+    "stddev": statistics.pstdev,
+}
+
+
+def evaluate(schema, tables, terms, rows):
+    """As `Database(schema, tables).evaluate(terms, rows)`."""
+    tables = {name: records(table) for name, table in tables.items()}
+    values = [[Moment(schema, tables, row).value(term, {(): row}) for term in terms] for row in records(rows)]
+    with np.errstate(over="ignore"):
+        matrix = np.array(values, np.float64).reshape(len(values), len(terms)).astype(np.float32)
+    return np.where(np.isfinite(matrix), matrix, np.nan)
+
+
+def records(table):
+    """A table's rows as dictionaries, with times as microseconds."""
+    fields = [field.with_type(pa.int64()) if pa.types.is_timestamp(field.type) else field for field in table.schema]
+    return table.cast(pa.schema(fields)).to_pylist()
+
+
+class Moment:
+    """The tables as one population row sees them. A `match` maps each path so far to its row."""
+
+    def __init__(self, schema, tables, row):
+        self.schema, self.tables = schema, tables
+        population = schema.tables[POPULATION]
+        self.now = row[population.time] if population.time else population.constant_time
+
+    def visible(self, join, row):
+        table = self.schema.tables[join.right]
+        if table.time is not None and row[table.time] is None:
+            return False
+        if not self.schema.timed:
+            return True
+        if table.until is not None and row[table.until] is not None and not self.before(row[table.until]):
+            return False
+        if table.time is None:
+            return True
+        memory = math.inf if join.memory is None else join.memory
+        return self.now is not None and join.horizon <= self.now - row[table.time] <= memory
+
+    def before(self, time):
+        return self.now is not None and self.now < time
+
+    def hidden(self, table, row, name):
+        """Whether a visible row's value is not known yet."""
+        type_, value = table.columns[name], row[name]
+        if not self.schema.timed or value is None:
+            return False
+        if type_.kind == "time" and not type_.planned and name != table.time:
+            return self.now is None or value > self.now
+        return bool(type_.delay) and table.time is not None and self.now - row[table.time] < type_.delay
+
+    def joined(self, path, left):
+        """The visible rows at the end of a path that match a row of the table before it."""
+        join = self.schema.joins[path[-1]]
+        return [
+            row
+            for row in self.tables[join.right]
+            if left is not None
+            and all(left[ours] is not None and left[ours] == row[theirs] for ours, theirs in join.on)
+            and self.visible(join, row)
+        ]
+
+    def row(self, path, match):
+        if path in match:
+            return match[path]
+        return next(iter(self.joined(path, self.row(path[:-1], match))), None)
+
+    def matches(self, path, match):
+        if path in match:
+            return [match]
+        above = self.matches(path[:-1], match)
+        return [{**each, path: row} for each in above for row in self.joined(path, each[path[:-1]])]
+
+    def time(self, path, match):
+        clock = self.schema.clock(path)
+        return self.row(clock, match)[self.schema.table(clock).time]
+
+    def value(self, term, match, path=()):
+        match term:
+            case t.Column():
+                row = self.row(term.path, match)
+                unknown = row is None or (term.path and self.hidden(self.schema.table(term.path), row, term.name))
+                return None if unknown else row[term.name]
+            case t.Since() | t.Epoch() | t.Calendar():
+                time = self.value(term.column, match)
+                return None if time is None else self.of_time(term, time)
+            case t.Arithmetic():
+                left, right = self.value(term.left, match, path), self.value(term.right, match, path)
+                return None if left is None or right is None else OPERATORS[term.operator](left, right)
+            case t.Weights():
+                level = self.value(term.column, match)
+                return next((weight for levels, weight in term.groups if level in levels), 0)
+            case t.Steps():
+                value = self.value(term.term, match, path)
+                return 0 if value is None else next((to for edge, to in term.steps if value <= edge), term.above)
+            case t.Indicator():
+                return int(self.holds(term.condition, match, path))
+        return self.aggregate(term, match)
+
+    def of_time(self, term, time):
+        if isinstance(term, t.Since):
+            return None if self.now is None else float(self.now - time) / DAY
+        if isinstance(term, t.Epoch):
+            return float(time) / DAY
+        moment = datetime(1970, 1, 1) + timedelta(microseconds=time)
+        return moment.isoweekday() if term.part == "weekday" else getattr(moment, term.part)
+
+    def holds(self, condition, match, path):
+        match condition:
+            case t.AgeLimit():
+                return (self.now - self.time(path, match) > condition.limit) == condition.above
+            case t.IsNull():
+                return (self.value(condition.term, match, path) is None) != condition.negated
+            case t.InSet():
+                level = self.value(condition.column, match)
+                return level is not None and (level in condition.levels) != condition.negated
+            case t.Threshold():
+                value = self.value(condition.term, match, path)
+                return value is not None and (value > condition.value) == condition.above
+        left, right = self.value(condition.left, match, path), self.value(condition.right, match, path)
+        return left is not None and right is not None and OPERATORS[condition.operator](left, right)
+
+    def aggregate(self, term, outer):
+        path, window, how = term.path, term.window, term.aggregation
+        matches = self.matches(path, outer)
+        if window.latest is not None:
+            latest = sorted({self.time(path, match) for match in matches})[-window.latest :]
+            matches = [match for match in matches if self.time(path, match) in latest]
+        if window.within is not None:
+            matches = [match for match in matches if self.now - self.time(path, match) <= window.within]
+        if window.older_than is not None:
+            matches = [match for match in matches if self.now - self.time(path, match) > window.older_than]
+        if term.where:
+            matches = [m for m in matches if any(all(self.holds(c, m, path) for c in ands) for ands in term.where)]
+        pairs = [(match, 1 if term.value is None else self.value(term.value, match, path)) for match in matches]
+        values = [value for _, value in pairs if value is not None]
+        if how in OF_ANY_VALUES:
+            return OF_ANY_VALUES[how](values)
+        if not values:
+            return None
+        if how in OF_SOME_VALUES:
+            return OF_SOME_VALUES[how](values)
+        timed = sorted((self.time(path, match), value) for match, value in pairs if value is not None)
+        return timed[0 if how == "first" else -1][1]
