@@ -23,7 +23,7 @@ COLUMN_NAMES = ["order", "a b", 'x"y', "p[0]", "größe", "a__b", "A.b", "b`c", 
 COLUMN_NAMES += ["line\nbreak", "select", "age_days", "prediction_time", "period", "100%", "x" * 63, "{{ x }}"]
 WORDS = ["a", "A", "a ", "O'Neil", 'x"y', "back\\", "*/ --", "日本", "${x}", "{% x %}", "two\nlines", "", "7"]
 LEVELS = {"text": WORDS, "integer": [7, -1, 2**53, 2**53 + 1], "float": [7.0, 0.5, -1.0, 0.1], "boolean": [0, 1]}
-KEYS = {"text": ["7", "1", "007"], "integer": [7, 1, 12], "float": [7.0, 1.0, 0.5], "boolean": [0, 1]}
+KEYS = {"text": ["7", "7", "1", "007"], "integer": [7, 7, 1, 12], "float": [7.0, 7.0, 1.0, 0.5]}
 NUMBERS = {"float": [0.0, 1.0, -2.5, 0.25, 3.0, 1024.0], "integer": [0, 1, 2, -3, 50_000], "boolean": [0, 1]}
 NUMBERS["text"] = NUMBERS["float"]
 DURATIONS = [0, 1, SECOND, 90 * 60 * SECOND, HOUR, DAY, DAY, 2 * DAY, 3 * DAY, 7 * DAY]
@@ -39,13 +39,15 @@ class Case:
     rows: pa.Table
     terms: list
     seed: int
+    size: int
 
     def __repr__(self):
-        return f"make_case({self.seed}, {len(self.terms)})"
+        return f"make_case({self.seed}, {len(self.terms)}, {self.size})"
 
 
-def cases(terms=24):
-    return st.builds(make_case, st.integers(0, 2**32), st.just(terms))
+def cases(terms=24, size=1):
+    """Joined tables have up to about 14 rows for each step of `size`."""
+    return st.builds(make_case, st.integers(0, 2**32), st.just(terms), st.integers(1, size))
 
 
 def examples(count):
@@ -59,12 +61,12 @@ def examples(count):
     )
 
 
-def make_case(seed, terms):
+def make_case(seed, terms, size=1):
     rng = random.Random(seed)
     schema = random_schema(rng)
-    tables = random_tables(rng, schema)
+    tables = random_tables(rng, schema, size)
     rows = tables.pop(POPULATION)
-    return Case(schema, tables, rows, [Terms(rng, schema).feature() for _ in range(terms)], seed)
+    return Case(schema, tables, rows, [Terms(rng, schema).feature() for _ in range(terms)], seed, size)
 
 
 def disagreements(case, actual, expected):
@@ -117,11 +119,11 @@ def random_schema(rng):
     return Schema(tables, tuple(joins), "target")
 
 
-def random_tables(rng, schema):
+def random_tables(rng, schema, size):
     start = 0 if schema.tables[POPULATION].time_unit else rng.choice(STARTS)
     tables = {}
     for name, table in schema.tables.items():
-        count = rng.choice([6, 8] if name == POPULATION else [0, 1, *[7, 10, 14] * 5])
+        count = rng.choice([6, 8] if name == POPULATION else [0, 1, *[10 * size, 14 * size] * 9])
         records = [
             {column: random_value(rng, schema, name, column, start) for column in table.columns} for _ in range(count)
         ]
@@ -192,7 +194,7 @@ class Terms:
         return self.schema.table(column.path).columns[column.name]
 
     def levels(self, column):
-        return levels(self.schema, self.schema.name(column.path), column.name)
+        return list(dict.fromkeys(levels(self.schema, self.schema.name(column.path), column.name)))
 
     def number(self, exact=False, depth=0):
         rng = self.rng

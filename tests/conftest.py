@@ -9,6 +9,15 @@ from pathlib import Path
 
 import pytest
 
+SUITES = ("slow", "browser", "postgres", "spark", "dbt")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The slower suites run only when asked for, as `.ci/run` does."""
+    for item in () if config.option.markexpr else items:
+        for suite in filter(item.get_closest_marker, SUITES):
+            item.add_marker(pytest.mark.skip(reason=f"a suite of its own: run `.ci/run {suite}`"))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
@@ -48,3 +57,15 @@ def postgres_url():
             yield f"postgresql://tester:s3cret-word@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    pytest.importorskip("pyspark", reason="pyspark is not installed")
+    if not shutil.which("java") and "JAVA_HOME" not in os.environ:
+        pytest.skip("Spark needs Java, which is not installed")
+    from tests.warehouses import start_spark
+
+    session = start_spark(tmp_path_factory.mktemp("spark"))
+    yield session
+    session.stop()

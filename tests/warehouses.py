@@ -1,7 +1,9 @@
 """Real SQL engines: each takes Arrow tables as a source would store them, and runs a query over them."""
 
+import os
 import random
 import sqlite3
+import sys
 from contextlib import closing
 
 import duckdb
@@ -113,3 +115,22 @@ def run_spark(session, tables, sql):
     for name, table in tables.items():
         session.createDataFrame(table).createOrReplaceTempView("`" + name.replace("`", "``") + "`")
     return session.sql(sql).toArrow()
+
+
+def start_spark(folder, memory="1g"):
+    """A cluster of two executor processes, on the loopback address."""
+    from pyspark.find_spark_home import _find_spark_home
+    from pyspark.sql import SparkSession
+
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable, "SPARK_HOME": _find_spark_home()}
+    os.environ["SPARK_WORKER_DIR"] = str(folder)
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.memory": memory,
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.session.timeZone": SESSION_ZONE,
+        "spark.sql.shuffle.partitions": "4",
+        "spark.sql.warehouse.dir": str(folder),
+    }
+    return SparkSession.builder.master("local-cluster[2, 1, 1024]").config(map=settings).getOrCreate()

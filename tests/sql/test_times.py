@@ -1,0 +1,69 @@
+"""Times as a warehouse may hold them, against values worked out with the standard library."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import pyarrow as pa
+import pytest
+
+from joinsmith.errors import JoinsmithWarning
+from joinsmith.features.schema import POPULATION, ColumnType, Schema, Table
+from joinsmith.features.terms import Arithmetic, Column, Epoch, Feature
+from joinsmith.sql import query
+
+MOMENTS = [datetime(2024, 3, 4, 0, 5), datetime(1999, 12, 31, 12, 59), datetime(1969, 10, 2, 23, 0)]
+FORMATS = ["%d/%m/%Y", "%m/%d/%y %H:%M", "%d.%m.%Y %H:%M:%S.%f", "%Y%m%d", "%d%b%Y", "%A, %B %d, %Y %I:%M %p", "%Y-%m"]
+FORMATS += ["%Y-%m-%d %I:%M %p", "%Y%m%d%H%M%S"]
+
+
+def errors(engine, columns):
+    """For columns of (type, stored values, the times they mean), how many days the SQL's times are out by."""
+    dialect, run = engine
+    types, data, features = {}, {}, []
+    for n, (type_, stored, meant) in enumerate(columns):
+        types |= {f"t{n}": type_, f"d{n}": ColumnType("number", "float")}
+        days = [time and (time - datetime(1970, 1, 1)) / timedelta(days=1) for time in meant]
+        data |= {f"t{n}": stored, f"d{n}": days}
+        features.append(Feature(f"f{n}", Arithmetic(Epoch(Column((), f"t{n}")), "-", Column((), f"d{n}")), "", 0))
+    schema = Schema({POPULATION: Table(types)}, (), "target")
+    result = run({POPULATION: pa.table(data)}, query(schema, features, dialect))
+    return [result[feature.name].to_pylist() for feature in features]
+
+
+def test_text_is_read_in_its_date_format(engine):
+    columns = []
+    for format in FORMATS:
+        texts = [(moment + timedelta(seconds=7.25)).strftime(format) for moment in MOMENTS]
+        meant = [datetime.strptime(text, format) for text in texts]
+        columns.append((ColumnType("time", "timestamp", date_format=format), [*texts, None], [*meant, None]))
+    assert dict(zip(FORMATS, errors(engine, columns), strict=True)) == {format: [0, 0, 0, None] for format in FORMATS}
+
+
+def test_a_date_format_also_takes_short_fields_and_columns_that_are_already_times(engine):
+    type_ = ColumnType("time", "timestamp", date_format="%d/%m/%Y %H:%M")
+    meant = [datetime(2024, 4, 3, 9, 5), datetime(2024, 3, 10)]
+    columns = [(type_, ["3/4/2024 9:05", "10/03/2024"], meant), (type_, meant, meant)]
+    columns.append((ColumnType("time", "date", date_format="%Y%m%d"), [20240310] * 2, meant[1:] * 2))
+    assert errors(engine, columns) == [[0, 0]] * 3
+
+
+def test_iso_text_is_read_with_its_offset_and_fraction(engine):
+    texts = ["2024-03-10T13:30:00+02:00", "2024-03-10 08:00:00.999999-05:00", "2024-03-10T12:00:00Z"]
+    meant = [datetime.fromisoformat(text).astimezone(UTC).replace(tzinfo=None) for text in texts]
+    assert errors(engine, [(ColumnType("time", "zoned"), texts, meant)]) == [[0, 0, 0]]
+
+
+def test_wall_clock_times_around_a_clock_change_mean_the_later_instant(engine):
+    # In Berlin, 02:30 was skipped on 31 March 2024, and came twice on 27 October.
+    wall = [datetime(2024, 3, 31, hour, 30) for hour in (1, 2, 3)] + [datetime(2024, 10, 27, h, 30) for h in (1, 2, 3)]
+    meant = [time - timedelta(hours=hours) for time, hours in zip(wall, [1, 1, 2, 2, 1, 1], strict=True)]
+    columns = [(ColumnType("time", "timestamp", timezone="Europe/Berlin"), wall, meant)]
+    columns.append(
+        (ColumnType("time", "date", timezone="Asia/Tokyo"), [date(2024, 1, 2)] * 6, [datetime(2024, 1, 1, 15)] * 6)
+    )
+    assert errors(engine, columns) == [[0] * 6] * 2
+
+
+def test_a_format_that_a_dialect_cannot_read_gives_a_warning():
+    schema = Schema({POPULATION: Table({"day": ColumnType("time", "date", date_format="%Y-%j")})}, (), "target")
+    with pytest.warns(JoinsmithWarning, match="cannot read %j"):
+        query(schema, [Feature("f", Epoch(Column((), "day")), "", 0)], "sqlite")
