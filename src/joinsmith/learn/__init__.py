@@ -1,0 +1,6 @@
+"""Learning features: the objective, the sweeps, the three learners, and the boosting that joins them."""
+
+from joinsmith.learn.boosting import learn_features
+from joinsmith.learn.settings import Settings
+
+__all__ = ["Settings", "learn_features"]

@@ -1,0 +1,39 @@
+"""Of equally good numbers, the one that a person would write."""
+
+import math
+
+from joinsmith.features.schema import DAY, SECOND
+
+MINUTE, HOUR = 60 * SECOND, 3600 * SECOND
+DURATIONS = (
+    *(count * SECOND for count in (1, 2, 5, 10, 30)),
+    *(count * MINUTE for count in (1, 2, 3, 5, 10, 15, 30)),
+    *(count * HOUR for count in (1, 2, 3, 4, 6, 8, 12, 18)),
+    *(count * DAY for count in (1, 2, 3, 5, 7, 10, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365, 545, 730)),
+    *(count * 365 * DAY for count in (3, 5, 10, 20, 50)),
+)
+"""Familiar lengths of time, roughly even on a logarithmic scale."""
+
+
+def roundest(low: float, high: float) -> float:
+    """The number with the fewest digits in [low, high), where a closing 5 counts as half a digit."""
+    if low <= 0 < high:
+        return 0.0
+    top = math.ceil(math.log10(max(abs(low), abs(high))))
+    for exponent in range(top, top - 15, -1):
+        for factor in (10, 5):
+            multiple = math.ceil(low / float(f"{factor}e{exponent - 1}") - 1e-9)
+            if low <= (number := float(f"{multiple * factor}e{exponent - 1}")) < high:
+                return number
+    return low
+
+
+def roundest_duration(low: int, high: int) -> int:
+    """The same for microseconds: a familiar length, else a round number of the largest unit that has one."""
+    if familiar := [length for length in DURATIONS if low <= length < high]:
+        return familiar[len(familiar) // 2]
+    for unit in (DAY, HOUR, MINUTE, SECOND):
+        first, beyond = -(-low // unit), -(-high // unit)
+        if first < beyond:
+            return int(roundest(first, beyond)) * unit
+    return low

@@ -1,0 +1,259 @@
+"""The `rules` learner: `AGG(value) WHERE (a AND b) OR (c AND d) ...`, grown one condition at a time.
+
+Each search draws fresh rows, by whole entities or blocks of time, and splits them three ways. Half choose each cut, a
+quarter check it, and the last quarter see only the finished rule, which is kept if its gain holds there.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from joinsmith.engine.aggregate import count_pairs, visit
+from joinsmith.engine.matches import Ranges
+from joinsmith.engine.reduce import (
+    AVG,
+    COUNT,
+    DISTINCT,
+    FIRST,
+    LAST,
+    MAX,
+    MEDIAN,
+    MIN,
+    REPEATED,
+    STDDEV,
+    SUM,
+    VAR,
+    collect,
+    reduce,
+)
+from joinsmith.engine.threads import Array
+from joinsmith.features import terms as t
+from joinsmith.learn.cuts import Axis, Cut, Measure, Sample, Score, best_cut, least_rows
+from joinsmith.learn.objective import Gradients, Line, fit_line, gain, sums, z_score
+from joinsmith.learn.rows import Rows
+from joinsmith.learn.survey import Site
+from joinsmith.learn.sweep import squash
+
+_MOST_ROWS = 12_000
+_AXES, _VALUES = 10, 4
+"""How many columns one search tries as conditions, and as values."""
+_TO_ADD, _TO_HOLD, _TO_STAY = 6.0, 1.0, 5.0
+"""The gain that a condition needs: where it was chosen, where it is checked, and to survive refinement."""
+Clauses = tuple[tuple[Cut, ...], ...]
+
+
+class Rule(NamedTuple):
+    measure: Measure
+    clauses: Clauses
+    score: Score
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.clauses))
+
+
+class Found(NamedTuple):
+    term: t.Aggregate
+    z: float
+    """The significance of its gain on rows that played no part in the search."""
+    retained: float
+    """Its gain for each of those rows, over that for the rows that it was fitted to."""
+
+
+@dataclass(frozen=True)
+class Search:
+    site: Site
+    sample: Sample
+    axes: list[Axis]
+    values: list[t.Term]
+    max_conditions: int
+
+    def grow(self, random: np.random.Generator) -> Rule:
+        seeds = sorted(self._measured(((),), self.values), key=lambda rule: -sum(rule.score))
+        rule = seeds[min(int(random.geometric(0.35)) - 1, len(seeds) - 1)]
+        while rule.size < self.max_conditions and (longer := self._and(rule) or self._or(rule)):
+            rule = self._remeasured(longer) if longer.size == 1 or len(longer.clauses) > len(rule.clauses) else longer
+        return replace(self, sample=self.sample.merged())._refined(self._remeasured(rule))
+
+    def _passes(self, clauses: Clauses) -> Array | None:
+        return self.sample.pairs.passes([[cut.condition for cut in clause] for clause in clauses])
+
+    def features(self, value: t.Term | None, codes: tuple[int, ...], clauses: Clauses) -> list[Array]:
+        """Aggregations of one value, as the objective sees them. The codes must prepare the value alike."""
+        pairs, offsets = self.sample.pairs, self.sample.offsets
+        times = pairs.times() if max(codes) >= FIRST else None
+        items = collect(self.sample.values(Measure(codes[0], value)), times, self._passes(clauses), ordered=False)
+        results = reduce(items, Ranges(offsets[:-1], offsets[:-1], offsets[1:]), codes)
+        return [squash(code, f) for code, f in zip(codes, results, strict=True)]
+
+    def feature(self, rule: Rule) -> Array:
+        return self.features(rule.measure.value, (rule.measure.code,), rule.clauses)[0]
+
+    def line(self, f: Array) -> tuple[Line, Score]:
+        sample = self.sample
+        totals, (g, h) = sample.totals(), sample.gradients
+        parts = [sums(f, Gradients(g * inside, h * inside)) for inside in (sample.parts == 0, sample.parts == 1)]
+        line = fit_line(parts[0], totals[0])
+        return line, Score(*(float(gain(line, part, total)) for part, total in zip(parts, totals, strict=True)))
+
+    def _scored(self, measure: Measure, clauses: Clauses) -> Rule:
+        return Rule(measure, clauses, self.line(self.features(measure.value, (measure.code,), clauses)[0])[1])
+
+    def _measured(self, clauses: Clauses, values: list[t.Term]) -> list[Rule]:
+        """A condition with every aggregation of some values."""
+        rules = [self._scored(Measure(COUNT, None), clauses)]
+        for value in values:
+            for codes in _aggregations(self.site, value, with_median=value == values[0]):
+                for code, f in zip(codes, self.features(value, codes, clauses), strict=True):
+                    rules.append(Rule(Measure(code, value), clauses, self.line(f)[1]))
+        return rules
+
+    def _remeasured(self, rule: Rule) -> Rule:
+        """The condition may suit another aggregation or value better than the one that found it."""
+        if not rule.size:
+            return rule
+        values = sorted(self.values, key=lambda value: value != rule.measure.value)
+        return _best_of(self._measured(rule.clauses, values), rule.score) or rule
+
+    def _cuts(
+        self, measure: Measure, others: Clauses, clause: tuple[Cut, ...], axes: list[Axis], exact: bool
+    ) -> list[Rule]:
+        """On each axis, the best condition to add to one clause."""
+        matches = self.sample.matches(measure, self._passes(others), self._passes((clause,)))
+        cuts = [best_cut(self.sample, matches, axis, self.site.look, exact) for axis in axes]
+        return [Rule(measure, (*others, (*clause, cut)), cut.score) for cut in cuts if cut]
+
+    def _and(self, rule: Rule) -> Rule | None:
+        *others, clause = rule.clauses
+        sets = {cut.axis for cut in clause if not isinstance(cut.condition, t.Threshold | t.AgeLimit)}
+        axes = [axis for axis in self.axes if axis not in sets]
+        return _best_of(self._cuts(rule.measure, tuple(others), clause, axes, exact=False), rule.score)
+
+    def _or(self, rule: Rule) -> Rule | None:
+        """Add a clause. One condition alone often lets in too much, so failing that, try the pair that fits the rest."""
+        if not rule.size:
+            return None
+        trials = self._cuts(rule.measure, rule.clauses, (), self.axes, exact=False)
+        if (found := _best_of(trials, rule.score)) or rule.size + 2 > self.max_conditions or rule.score.checked < 25:
+            return found
+        f, (g, h) = self.feature(rule), self.sample.gradients
+        rest = replace(self, sample=replace(self.sample, gradients=Gradients(g - h * self.line(f)[0].at(f), h)))
+        first = rest._and(rest._scored(rule.measure, ((),)))
+        pair = first and rest._and(first)
+        return pair and _best_of([self._scored(rule.measure, rule.clauses + pair.clauses)], rule.score)
+
+    def _refined(self, rule: Rule) -> Rule:
+        """Sweep each condition again with the others fixed, and drop those that no longer pay."""
+        rule = self._scored(rule.measure, rule.clauses)
+        for cut in [cut for clause in rule.clauses for cut in clause]:
+            clause = next(clause for clause in rule.clauses if any(member is cut for member in clause))
+            others = tuple(other for other in rule.clauses if other is not clause)
+            rest = tuple(member for member in clause if member is not cut)
+            again = self._cuts(rule.measure, others, rest, [cut.axis], exact=True)
+            rule = again[0] if again and again[0].score.fitted >= rule.score.fitted - 1 else rule
+            without = self._scored(rule.measure, (*others, rest) if rest or not others else others)
+            rule = without if without.score.fitted > rule.score.fitted - _needed(_TO_STAY, rule.score) else rule
+        return rule
+
+
+def _needed(least: float, score: Score) -> float:
+    """A condition must also add a noticeable share, or large data would decorate every rule."""
+    return max(least, 0.01 * score.fitted)
+
+
+def _best_of(rules: list[Rule], before: Score) -> Rule | None:
+    """The greatest improvement that holds on the checking rows. A fitted gain counts only as far as they bear it out."""
+
+    def merit(rule: Rule) -> float:
+        fitted, checked = rule.score.fitted - before.fitted, rule.score.checked - before.checked
+        passes = fitted > _needed(_TO_ADD, before) and checked > _TO_HOLD
+        return checked + min(fitted, 3 * checked) if passes else 0.0
+
+    best = max(rules, key=merit, default=None)
+    return best if best and merit(best) > 0 else None
+
+
+def _aggregations(site: Site, value: t.Term, with_median: bool) -> list[tuple[int, ...]]:
+    if t.is_category(site.look.schema, value):
+        return [(DISTINCT, REPEATED)]
+    ends = (FIRST, LAST) if site.age and value != site.age else ()
+    levels = (AVG, MIN, MAX, STDDEV, VAR, *ends, *([MEDIAN] if with_median else []))
+    whole = isinstance(value, t.Column) and site.look.schema.table(value.path).columns[value.name].stored == "integer"
+    return [levels, (SUM,), *([(DISTINCT, REPEATED)] if whole or (with_median and value == site.age) else [])]
+
+
+def _options(site: Site) -> tuple[list[Axis], list[t.Term]]:
+    """All that a condition could test but age, and all that could be aggregated."""
+    own = [*site.numbers, *(category.column for category in site.categories)]
+    holed = [t.IsNull(term) for term in own if 0.01 < np.isnan(site.look.values(term)).mean() < 0.99]
+    values = [term for term in own if not isinstance(term, t.Calendar)]
+    return [*own, *site.comparisons, *holed, *site.context], [*values, *([site.age] if site.age else [])]
+
+
+def _pick(options: list, odds: list[float], count: int, random: np.random.Generator) -> list:
+    return [options[place] for place in np.argsort(-np.log(odds) - random.gumbel(size=len(options)))[:count]]
+
+
+def _draw(rows: Rows, site: Site, most_pairs: float, random: np.random.Generator) -> tuple[Array, Array]:
+    """Whole units in random order, until they hold enough rows or matches, and each row's quarter."""
+    assert site.reach is not None
+    units = rows.units(site.path)
+    turns = random.permutation(units.max() + 1)[units]
+    order = np.argsort(turns, kind="stable") if units.max() > 1000 else random.permutation(len(units))
+    pairs = count_pairs(rows.scope, site.path, site.reach)[order].cumsum()
+    chosen = np.sort(order[: min(max(int(pairs.searchsorted(most_pairs / 0.75)), 200), _MOST_ROWS)]).astype(np.int32)
+    return chosen, turns[chosen] % 4
+
+
+def search(
+    rows: Rows,
+    site: Site,
+    gradients: Gradients,
+    paid: dict[t.Term, float],
+    limits: tuple[float, int],
+    random: np.random.Generator,
+) -> Found | None:
+    """Grow one rule. `paid` raises the odds of trying a term. `limits` are the most pairs and the most conditions."""
+    assert site.reach is not None
+    chosen, quarters = _draw(rows, site, limits[0], random)
+    units = rows.units(site.path)
+
+    def sample(members: Array, parts: Array) -> Sample:
+        pairs, offsets = visit(rows.scope.part(members), site.path, site.reach or t.Window())
+        return Sample(pairs, offsets, gradients.of(members), parts.astype(np.int64), least_rows(units[members]))
+
+    seen, unseen = chosen[quarters < 3], chosen[quarters == 3]
+    if len(np.unique(quarters)) < 4:
+        return None
+    axes, values = site.look.memo.get("options", _options, site)
+    axes = _pick(axes, [(0.4 if axis in site.context else 1) + paid.get(axis, 0) for axis in axes], _AXES, random)
+    values = _pick(values, [1 + paid.get(value, 0) for value in values], _VALUES, random)
+    growing = Search(
+        site, sample(seen, quarters[quarters < 3] == 2), [*([site.age] if site.age else []), *axes], values, limits[1]
+    )
+    if not growing.sample.pairs.size:
+        return None
+    rule = growing.grow(random)
+    line, score = replace(growing, sample=growing.sample.merged()).line(f := growing.feature(rule))
+
+    testing = replace(growing, sample=sample(unseen, np.zeros(len(unseen))))
+    g, h = testing.sample.gradients
+    steps = line.at(testing.feature(rule).clip(np.nanmin(f, initial=np.inf), np.nanmax(f, initial=-np.inf)))
+    steps -= np.average(steps, weights=h)
+    retained = (steps * (2 * g - h * steps)).mean() / max(score.fitted / len(seen), 1e-300)
+    return Found(_term(site, rule), z_score(steps * g, units[unseen]), float(retained))
+
+
+def _term(site: Site, rule: Rule) -> t.Aggregate:
+    """Age limits that every clause has become the window, which the engine and SQL apply before reading a row."""
+    assert site.reach is not None
+    clauses = [[cut.condition for cut in clause] for clause in rule.clauses]
+    common = [part for part in clauses[0] if isinstance(part, t.AgeLimit) and all(part in other for other in clauses)]
+    within = [part.limit for part in common if not part.above] + ([site.reach.within] if site.reach.within else [])
+    older_than = max((part.limit for part in common if part.above), default=None)
+    where = tuple(tuple(part for part in clause if part not in common) for clause in clauses)
+    window = t.Window(min(within, default=None), older_than)
+    return t.Aggregate(
+        site.path, t.AGGREGATIONS[rule.measure.code], rule.measure.value, window, where if all(where) else ()
+    )

@@ -1,0 +1,16 @@
+"""What a user may set about the search."""
+
+from dataclasses import dataclass
+
+LEARNERS = ("windows", "rules", "weights")
+
+
+@dataclass(frozen=True)
+class Settings:
+    learners: tuple[str, ...] = LEARNERS
+    max_features: int = 150
+    max_conditions: int = 4
+    seed: int = 0
+    threads: int = 1
+    deadline: float | None = None
+    """The `time.monotonic()` by which the features should be learned, and computed for all the rows."""

@@ -1,0 +1,163 @@
+"""The `weights` learner: the sum or average of a learned weight for each category, age or size of value.
+
+Such a feature is linear in its weights, so one regularised Newton step gives them: a sparse ridge regression. Weights
+are target encodings, and a later model sees them on the rows that they were fitted to. So the ridge is chosen by what
+that model would then gain on other rows.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from joinsmith.engine.aggregate import visit
+from joinsmith.engine.scope import Scope
+from joinsmith.engine.threads import Array
+from joinsmith.features import terms as t
+from joinsmith.features.schema import DAY
+from joinsmith.learn.cuts import coarse_edges, least_rows
+from joinsmith.learn.guide import Candidate, candidate
+from joinsmith.learn.objective import Gradients, z_score
+from joinsmith.learn.rows import FOLDS, Rows
+from joinsmith.learn.survey import Site
+from joinsmith.learn.trees import digitise
+
+_MOST_LEVELS = 2000
+_GRADES = 10
+"""A category's weight is a whole number up to this size, so that its SQL has few branches."""
+_LEAST_Z = 2.0
+_RETAINED = 0.4
+"""The least share of its gain on its own rows that a feature must keep on others."""
+
+
+class Design(NamedTuple):
+    """A feature whose value is `matrix @ weights`."""
+
+    matrix: sparse.csr_array
+    term: Callable[[Array], t.Term]
+    graded: bool
+
+
+class Trial(NamedTuple):
+    """The weights to learn at a site: by the bins of one term, perhaps to multiply another."""
+
+    by: t.Term
+    aggregation: t.Aggregation
+    times: t.Term | None = None
+
+
+def trials(site: Site, valued: list[t.Term]) -> Iterator[Trial]:
+    """`valued` are the site's numbers that have paid the most."""
+    for column, _, count in site.categories:
+        if count > 2:
+            yield Trial(column, "avg")
+    if site.path:
+        yield from (Trial(value, "avg") for value in valued)
+    if site.age:
+        yield from (Trial(site.age, "sum", value) for value in [None, *valued])
+
+
+def matches(rows: Rows, site: Site, window: t.Window) -> tuple[Scope, Array]:
+    return visit(rows.scope, site.path, window) if site.path else (rows.scope, np.arange(len(rows) + 1))
+
+
+def design(rows: Rows, site: Site, window: t.Window, found: tuple[Scope, Array], trial: Trial) -> Design | None:
+    (pairs, offsets), by = found, trial.by
+    graded = isinstance(by, t.Column) and t.is_category(pairs.schema, by)
+    if graded:
+        assert isinstance(by, t.Column)
+        bins, count = pairs.column(by), len(pairs.levels(by))
+    else:
+        edges = [edge / DAY if by == site.age else edge for edge in coarse_edges(site.look, by)]
+        edges = [edge for edge in edges if edge < (window.within or np.inf) / DAY] if by == site.age else edges[1::3]
+        bins, count = digitise(pairs.values(by), edges), len(edges) + 1
+    entries = np.nan_to_num(pairs.values(trial.times)) if trial.times else np.ones(pairs.size)
+    if trial.aggregation == "avg":
+        entries = np.repeat(1 / np.maximum(np.diff(offsets), 1), np.diff(offsets))
+    matrix, kept = _merged(offsets, bins, entries, count, least_rows(rows.units(site.path)))
+    if len(kept) < 2:
+        return None
+
+    def term(weights: Array) -> t.Term:
+        weighted: t.Term
+        if isinstance(by, t.Column) and graded:
+            levels = np.array(pairs.levels(by).values.take(kept).to_pylist(), object)
+            grades = [grade for grade in np.unique(weights)[::-1].tolist() if grade]
+            weighted = t.Weights(by, tuple((tuple(sorted(levels[weights == grade])), grade) for grade in grades))
+        else:
+            every = np.zeros(count)
+            every[kept] = weights
+            steps = zip(edges, every.tolist(), every[1:], strict=False)
+            weighted = t.Steps(by, tuple((edge, this) for edge, this, then in steps if this != then), float(every[-1]))
+        weighted = t.Arithmetic(weighted, "*", trial.times) if trial.times else weighted
+        return t.Aggregate(site.path, trial.aggregation, weighted, window) if site.path else weighted
+
+    return Design(matrix, term, graded)
+
+
+def _merged(offsets: Array, bins: Array, entries: Array, count: int, least: float) -> tuple[sparse.csr_array, Array]:
+    """A matrix of rows by bins, for the bins that enough rows have, and which those are."""
+    shape = (len(offsets) - 1, count + 1)
+    by_bin = sparse.csr_array((entries.astype(np.float32), bins + 1, offsets), shape=shape).tocsc()
+    by_bin.sum_duplicates()
+    support = np.diff(by_bin.indptr)[1:]
+    kept = np.sort(np.argsort(-support, kind="stable")[: min(int((support >= least).sum()), _MOST_LEVELS)])
+    return by_bin[:, kept + 1].tocsr(), kept
+
+
+def _ridge_path(matrix: sparse.csr_array, g: Array, h: Array) -> Iterator[Array]:
+    """Weights under ever weaker ridges, for each column of g and h, by a few steps of conjugate gradients each."""
+    transposed = matrix.T
+
+    def centred(values: Array) -> Array:
+        return values - (h * values).sum(axis=0) / h.sum(axis=0)
+
+    pull = transposed @ g
+    diagonal = np.maximum(transposed.power(2) @ h - (transposed @ h) ** 2 / h.sum(axis=0), 0)
+    weights, explained, ridge = np.zeros_like(pull), np.zeros_like(pull), 8 * diagonal.mean() + np.float32(1e-20)
+    for _ in range(8):
+        residual = pull - explained - ridge * weights
+        direction = residual / (diagonal + ridge)
+        agreement = (residual * direction).sum(axis=0)
+        for _ in range(3 if matrix.shape[1] > 50 else 8):
+            curved = transposed @ (h * centred(matrix @ direction))
+            length = agreement / ((direction * (curved + ridge * direction)).sum(axis=0) + 1e-30)
+            weights, explained = weights + length * direction, explained + length * curved
+            residual = residual - length * (curved + ridge * direction)
+            before, agreement = agreement, (residual**2 / (diagonal + ridge)).sum(axis=0)
+            direction = residual / (diagonal + ridge) + agreement / (before + 1e-30) * direction
+        yield weights
+        ridge = ridge / 4
+
+
+def _rounded(weights: Array, graded: bool) -> Array:
+    largest = np.quantile(np.abs(weights), 0.99 if graded else 1, axis=0) + 1e-30
+    return (weights / largest * _GRADES).round().clip(-_GRADES, _GRADES) if graded else (weights / largest).round(2)
+
+
+def solve(rows: Rows, site: Site, design: Design, gradients: Gradients) -> tuple[float, Candidate] | None:
+    """The feature and its held-out gain, if that is significant. The weights are fitted without each fold, then to all."""
+    seen = rows.folds[:, None] != np.arange(FOLDS + 1)
+    h = (gradients.h[:, None] * seen).astype(np.float32)
+    g = (gradients.g[:, None] * seen).astype(np.float32)
+    g -= h * g.sum(axis=0) / h.sum(axis=0)
+    best, chosen, everyone = 0.0, None, np.arange(len(rows))
+    for stage, weights in enumerate(_ridge_path(design.matrix, g, h)):
+        f = design.matrix @ weights
+        f -= (h * f).sum(axis=0) / h.sum(axis=0)
+        slopes = (g * f).sum(axis=0) / ((h * f * f).sum(axis=0) + 1e-30)
+        steps, own_gain = (f * slopes)[everyone, rows.folds], float((g * f * slopes)[:, FOLDS].sum())
+        held_gain = float((steps * (2 * gradients.g - gradients.h * steps)).sum())
+        if held_gain <= best * 1.01 and (best > 0 or stage > 0):
+            break
+        if (
+            held_gain > max(best, _RETAINED * own_gain)
+            and z_score(steps * gradients.g, rows.units(site.path)) > _LEAST_Z
+        ):
+            best, chosen = held_gain, weights
+    if chosen is None:
+        return None
+    weights = _rounded(chosen.astype(np.float64), design.graded)
+    term, f = design.term(weights[:, FOLDS]), design.matrix @ weights
+    return best, candidate(term, "weights", f[:, FOLDS], list(f.T[:FOLDS]))

@@ -1,0 +1,205 @@
+"""The `windows` learner: what a data scientist would try by hand, at time scales taken from the data.
+
+It proposes many cheap features and leaves the choice to the guide. Then it tries differences and ratios of the best,
+which give trends and departures from the usual: trees can only approximate those.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+
+import numpy as np
+
+from joinsmith.engine.aggregate import visits_pairs
+from joinsmith.engine.scope import WHOLE
+from joinsmith.engine.threads import Array, in_threads
+from joinsmith.features import terms as t
+from joinsmith.features.schema import DAY
+from joinsmith.learn.guide import Candidate, candidate
+from joinsmith.learn.objective import Gradients
+from joinsmith.learn.rows import Rows
+from joinsmith.learn.survey import Site
+
+_MOST_CANDIDATES = 1200
+_MOST_CELLS = 4e7
+_MOST_PAIRS = 1.5e8
+_LATEST = (3, 10)
+_LAGS = (1, 2, 3, 4, 6, 12)
+_COMBINED, _COMBINATIONS = 30, 80
+Ranked = Iterator[tuple[int, t.Term]]
+"""Terms, each with its priority. Where there are too many, those with the lowest numbers are tried."""
+
+
+def propose(rows: Rows, sites: list[Site], effort: float, seed: int) -> list[t.Term]:
+    """As many terms as can be afforded, the most basic first. `effort` is the share of the usual work to spend."""
+    ranked = [(rank, term, site) for site in sites for rank, term in (_aggregates if site.path else _parents)(site)]
+    ties = np.random.default_rng(seed).random(len(ranked))
+    most, spare = max(min(_MOST_CANDIDATES, _MOST_CELLS / len(rows)) * effort, 8), _MOST_PAIRS * effort / len(rows)
+    chosen: dict[t.Term, None] = {}
+    paid: set[tuple[object, ...]] = set()
+    for position in np.argsort(np.array([rank for rank, _, _ in ranked]) + ties):
+        rank, term, site = ranked[position]
+        if isinstance(term, t.Aggregate) and visits_pairs(rows.database.tables, term):
+            shared, pairs = (term.path, term.value, term.window, term.where), _pairs(site, term.window)
+            cost = 0 if shared in paid else pairs
+            if site.reach is None or pairs > site.pairs[site.reach] or (cost > spare and rank > 0):
+                continue
+            spare -= cost
+            paid.add(shared)
+        chosen[term] = None
+        if len(chosen) >= most:
+            break
+    return list(chosen)
+
+
+def _pairs(site: Site, window: t.Window) -> float:
+    """An estimate, by the narrowest surveyed window that holds this one."""
+    limit = window.within or np.inf
+    pairs = next(count for known, count in site.pairs.items() if (known.within or np.inf) >= limit)
+    return min(pairs, 3.0 * window.latest) if window.latest else pairs
+
+
+def _parents(site: Site) -> Ranked:
+    for term in site.numbers:
+        if any(isinstance(part, t.Column) and part.path for part in t.walk(term)):
+            yield 0, term
+    for column, frequent, count in site.categories:
+        for place, level in enumerate(frequent[: 1 if count == 2 else 8] if column.path else ()):
+            yield 1 + place // 2, t.Indicator(t.InSet(column, (level,)))
+
+
+def _aggregates(site: Site) -> Ranked:
+    path, reach = site.path, site.reach or WHOLE
+    windows = list(site.pairs)
+    direct = site.age is not None and site.age.column.path == path and site.look.schema.grain(path[:-1]) == ()
+    if direct and site.step is None:
+        windows += [t.Window(latest=count) for count in _LATEST if 2 * count < site.pairs[WHOLE]]
+    few = list(dict.fromkeys([reach, *list(site.pairs)[-3::-2], *windows[len(site.pairs) :][-1:]]))
+    for window in windows:
+        yield 0 if window == WHOLE else 1, t.Aggregate(path, "count", window=window)
+    if site.age:
+        yield from ((0, t.Aggregate(path, end, site.age, WHOLE if direct else reach)) for end in ("min", "max"))
+        for window in windows[len(site.pairs) :]:
+            yield 2, t.Aggregate(path, "max", site.age, window)
+        for window in few if site.step is None else ():
+            yield 3, t.Aggregate(path, "avg", site.age, window)
+            yield 3, t.Aggregate(path, "count_distinct", site.age, window)
+        yield 4, t.Aggregate(path, "stddev", site.age, reach)
+    for value in site.numbers:
+        yield from _of_number(site, value, windows, few)
+    for column, frequent, count in site.categories:
+        for window in few:
+            yield 3, t.Aggregate(path, "count_distinct", column, window)
+        for place, level in enumerate(frequent[: 1 if count == 2 else 8 if count > 16 else 16]):
+            is_level = t.InSet(column, (level,))
+            for window in windows if place < 2 else few:
+                yield 2 + place // 3 + (window != reach), t.Aggregate(path, "avg", t.Indicator(is_level), window)
+            yield 3 + place // 3, t.Aggregate(path, "count", where=((is_level,),))
+            if site.age and count <= 16:
+                yield 4 + place // 3, t.Aggregate(path, "min", site.age, where=((is_level,),))
+    yield from _compared(site, few)
+
+
+def _of_number(site: Site, value: t.Term, windows: list[t.Window], few: list[t.Window]) -> Ranked:
+    path = site.path
+    if isinstance(value, t.Calendar):
+        yield 5, t.Aggregate(path, "avg", value, few[0])
+        return
+    for window in windows:
+        yield 1 if window in few else 2, t.Aggregate(path, "avg", value, window)
+        if site.step is None and window.latest is None:
+            yield 2, t.Aggregate(path, "sum", value, window)
+        for aggregation in ("min", "max", "stddev"):
+            yield 3 if window in few else 5, t.Aggregate(path, aggregation, value, window)  # type: ignore[arg-type]
+    yield 5, t.Aggregate(path, "median", value, few[-1])
+    if site.age:
+        yield 1, t.Aggregate(path, "last", value)
+        yield 5, t.Aggregate(path, "first", value)
+    if site.step:
+        step, youngest = site.step, int(site.look.age().min()) // site.step * site.step
+        for lag in _LAGS:
+            yield 2 + lag // 3, t.Aggregate(path, "last", value, t.Window(older_than=youngest + (lag - 1) * step))
+        for season in (DAY, 7 * DAY, 364 * DAY):
+            for age in (season - step, season, season + step) if season > 2 * step else ():
+                yield 3, t.Aggregate(path, "last", value, t.Window(within=age, older_than=age - step))
+
+
+def _compared(site: Site, few: list[t.Window]) -> Ranked:
+    """Rows like this one: of the same product, hour or weekday, or dearer."""
+    values = [value for value in site.numbers if not isinstance(value, t.Calendar)]
+    clauses: list[tuple[t.Condition, ...]] = [(comparison,) for comparison in site.comparisons]
+    calendar = {found.left.part: found for found in site.comparisons if isinstance(found.left, t.Calendar)}
+    if {"hour", "weekday"} <= calendar.keys():
+        clauses.append((calendar["hour"], calendar["weekday"]))
+    for clause in clauses:
+        first = clause[0]
+        assert isinstance(first, t.Comparison)
+        seasonal = isinstance(first.left, t.Calendar)
+        for window in few[:1] if seasonal else few[:2]:
+            yield 2 + 2 * seasonal, t.Aggregate(site.path, "count", None, window, (clause,))
+            if not seasonal:
+                yield 2, t.Aggregate(site.path, "avg", t.Indicator(first), window)
+            for place, value in enumerate(values if first.operator == "=" else ()):
+                yield 2 + seasonal + place // 2, t.Aggregate(site.path, "avg", value, window, (clause,))
+
+
+def combine(best: Sequence[Candidate], gradients: list[Gradients], threads: int) -> list[Candidate]:
+    """The differences and ratios of the best features whose bins explain the most of the gradients."""
+    best = [found for found in best if not np.isnan(found.values).all()][:_COMBINED]
+    spreads = [float(np.nanstd(found.values)) for found in best]
+    divisors = [_can_divide(found) for found in best]
+    trials = []
+    for (i, left), (j, right) in permutations(enumerate(best), 2):
+        if left.learner == right.learner == "own":
+            continue
+        if i < j and _unit(left.term) and _unit(right.term):
+            alike = spreads[i] / 2 < spreads[j] < 2 * spreads[i] and _path(left.term) in ((), _path(right.term))
+            trials += [(left, "-", right)] if alike or _unit(left.term) == _unit(right.term) else []
+        if divisors[j] and _divides(left.term, right.term):
+            trials.append((left, "/", right))
+
+    def attempt(trial: tuple) -> tuple[float, Candidate]:
+        left, symbol, right = trial
+        with np.errstate(all="ignore"):
+            values = left.values - right.values if symbol == "-" else left.values / right.values
+        values = np.where(np.isinf(values), np.nan, values)
+        found = candidate(t.Arithmetic(left.term, symbol, right.term), "windows", values)
+        return sum(_step_gain(found.bins[0], output) for output in gradients), found
+
+    scored = in_threads(attempt, trials, threads)
+    return [found for _, found in sorted(scored, key=lambda pair: -pair[0])[:_COMBINATIONS]]
+
+
+def _step_gain(bins: Array, gradients: Gradients) -> float:
+    """The gain of the best single cut."""
+    g, h = (np.bincount(bins, weights).cumsum() for weights in gradients)
+    return float(np.max(g**2 / (h + 0.01 * h[-1]) + (g[-1] - g) ** 2 / (1.01 * h[-1] - h)))
+
+
+def _path(term: t.Term) -> tuple[int, ...]:
+    return term.path if isinstance(term, t.Aggregate) else ()
+
+
+def _unit(term: t.Term) -> object:
+    """What a feature is measured in, if it is a level of something: two of a unit can be subtracted."""
+    if isinstance(term, t.Aggregate) and term.value and term.aggregation in ("avg", "min", "max", "median", "last"):
+        return _unit(term.value) or term.value
+    return term.name if isinstance(term, t.Column) else None
+
+
+def _divides(left: t.Term, right: t.Term) -> bool:
+    """Whether a ratio means something: a share of a total, a rate per day, or a level against the usual one."""
+    if _unit(left) is not None and _unit(left) == _unit(right):
+        return True
+    if not (isinstance(left, t.Aggregate) and isinstance(right, t.Aggregate)):
+        return False
+    totals = ("count", "sum", "count_distinct")
+    span = right.aggregation == "max" and isinstance(right.value, t.Since)
+    return left.aggregation in totals and (right.aggregation in totals or span)
+
+
+def _can_divide(found: Candidate) -> bool:
+    """With both signs, a divisor could be zero in one engine and a rounding error in another."""
+    value = found.term.value if isinstance(found.term, t.Aggregate) else found.term
+    values = found.values[~np.isnan(found.values)]
+    tiny = (values > 0) & (values < 1e-6 * values.max())
+    return value is None or bool(values.min() >= 0 and not tiny.any())
