@@ -58,8 +58,6 @@ class Ensemble:
     members: tuple[Member, ...]
     trials: tuple[dict[str, Any], ...] = ()
     """The name, inner score, seconds and problem of every pipeline that was tried."""
-    seconds: float = 0.0
-    """How long the members took to fit."""
 
     def predict(self, columns: Columns) -> NDArray:
         """A number per row for regression, and otherwise a row of probabilities."""
@@ -70,11 +68,8 @@ class Ensemble:
         return out
 
     def refit(self, columns: Columns, y: NDArray, deadline: float | None = None) -> "Ensemble":
-        """The same choices fitted to other rows or columns. Short of time, it stays as it is if the columns allow."""
+        """The same choices fitted to other rows or columns."""
         deadline = math.inf if deadline is None else deadline
-        same_columns = {column.name for column in self.encoding.columns} == set(columns)
-        if same_columns and time.monotonic() + self.seconds * len(y) / self.setting.rows > deadline:
-            return self
         encoding = Encoding.learn(columns)
         setting = replace(self.setting, layout=encoding.layout, rows=len(y))
         weighted = [(member.weight, member.pipeline) for member in self.members]
@@ -144,7 +139,6 @@ def fit_members(
     deadline: float,
 ) -> Ensemble:
     """Fit the heaviest first. Those that fail, or for which no time is left, pass their weight to the others."""
-    started = time.monotonic()
     members: list[Member] = []
     for weight, pipeline in sorted(weighted, key=lambda pair: -pair[0]):
         if time.monotonic() > deadline:
@@ -162,4 +156,4 @@ def fit_members(
     members = members or [Member(FALLBACK, 1.0, run.fit(FALLBACK, x, y, setting, time.monotonic() + 1))]
     total = sum(member.weight for member in members)
     scaled = tuple(replace(member, weight=member.weight / total) for member in members)
-    return Ensemble(encoding, setting, scaled, seconds=time.monotonic() - started)
+    return Ensemble(encoding, setting, scaled)

@@ -184,14 +184,15 @@ class _Script:
 
 
 def _chain(name: str, model: Step, others: list[Step]) -> Pipeline:
+    """The model among the other steps. A vote or a stack hands them on to its members."""
     if model.members:
+        own = [{step.primitive: step for step in (*others, *m.steps) if step is not m.estimator} for m in model.members]
         members = tuple(
-            _chain(name, m.estimator, others + [s for s in m.steps if s is not m.estimator]) for m in model.members
+            _chain(name, m.estimator, [*steps.values()]) for m, steps in zip(model.members, own, strict=True)
         )
         return Pipeline(name, (Step(model.primitive, model.params, members),))
-    return Pipeline(
-        name, tuple(sorted([*others, model], key=lambda step: STAGES.index(PRIMITIVES[step.primitive].stage)))
-    )
+    ordered = sorted([*others, model], key=lambda step: STAGES.index(PRIMITIVES[step.primitive].stage))
+    return Pipeline(name, tuple(ordered))
 
 
 def _position(node: Any) -> tuple[int, int]:

@@ -36,7 +36,7 @@ class _Candidate:
 
 def default_count(cells: int) -> int:
     """How many pipelines are tried when there is no budget."""
-    return 4 if cells <= 2e6 else 2 if cells <= 2e7 else 1
+    return 3 if cells <= 2e6 else 2 if cells <= 2e7 else 1
 
 
 def fit_best(

@@ -61,6 +61,7 @@ _RETIRED_VALUES |= {("criterion", "mse"): None, ("criterion", "mae"): None, ("cl
 _DEFAULTS = {"criterion": "gini", "min_samples_split": 2, "min_samples_leaf": 1, "C": 1, "subsample": 1, "p": 2}
 _DEFAULTS |= {"min_weight_fraction_leaf": 0, "min_impurity_decrease": 0, "min_split_gain": 0, "max_delta_step": 0}
 _DEFAULTS |= {"colsample_bytree": 1, "reg_alpha": 0, "weights": "uniform", "n_neighbors": 5, "use_idf": True}
+_DEFAULTS |= {"sublinear_tf": False, "max_depth": -1, "min_child_weight": 0.001}
 
 
 def translate(called: str, primitive: str, arguments: dict[str, Any]) -> dict[str, Any]:

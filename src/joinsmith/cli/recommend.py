@@ -1,0 +1,49 @@
+"""`joinsmith recommend`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from joinsmith.pipelines.primitives import Kind
+from joinsmith.recommend.methods import Method
+from joinsmith.recommend.network import Target
+from joinsmith.recommend.ranking import recommend as rank
+
+
+def recommend(
+    text: str,
+    /,
+    *,
+    kind: Kind,
+    method: Method = "auto",
+    advice: Path | None = None,
+    embedding: str | None = None,
+    learned_target: Target = "regret",
+    top: Annotated[int, Parameter(validator=validators.Number(gte=1))] = 5,
+    as_json: Annotated[bool, Parameter(name="--json")] = False,
+) -> None:
+    """Rank pipelines for a task, from its description alone.
+
+    Parameters
+    ----------
+    text
+        What the rows are and what to predict.
+    kind
+        The kind of target.
+    method
+        How to rank. `auto` blends many similar datasets with the portfolio.
+    advice
+        Another AutoML system's choice, for `automl` and `learned`: a JSON pipeline, a script or a notebook.
+    embedding
+        The model that reads the text: minilm, e5 or none. The default is $JOINSMITH_EMBEDDING, or minilm.
+    learned_target
+        What the network of `learned` was trained to predict.
+    top
+        How many pipelines to show.
+    as_json
+        Print one JSON object.
+    """
+    ranked = rank(text, kind, method=method, advice=advice, embedding=embedding, learned_target=learned_target)
+    print(json.dumps(ranked.to_json(top), indent=2) if as_json else ranked.text(top))

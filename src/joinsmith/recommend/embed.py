@@ -1,0 +1,121 @@
+"""Texts and pipelines as unit vectors, from a sentence encoder that is downloaded once."""
+
+import inspect
+import logging
+import os
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from joinsmith.errors import JoinsmithError, suggest
+from joinsmith.pipelines.primitives import PRIMITIVES, Kind
+from joinsmith.pipelines.spec import Pipeline
+
+log = logging.getLogger("joinsmith")
+
+MAX_TOKENS = 256
+
+
+@dataclass(frozen=True)
+class Encoder:
+    repository: str
+    revision: str
+    weights: str
+    megabytes: int
+    prefix: str = ""
+
+
+ENCODERS = {
+    "minilm": Encoder(
+        "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9", "onnx/model_quantized.onnx", 23
+    ),
+    "e5": Encoder(
+        "intfloat/e5-small-v2", "ffb93f3bd4047442299a41ebb6fa998a38507c52", "model.safetensors", 133, "query: "
+    ),
+}
+
+
+class UnavailableError(JoinsmithError):
+    """The encoder is neither on this machine nor within reach."""
+
+
+def chosen_embedding(name: str | None) -> str | None:
+    """The name given, else that in JOINSMITH_EMBEDDING, else the default. None if it is "none"."""
+    name = name or os.environ.get("JOINSMITH_EMBEDDING") or "minilm"
+    if name != "none" and name not in ENCODERS:
+        raise JoinsmithError(f'There is no embedding model "{name}". {suggest(name, [*ENCODERS, "none"])}')
+    return None if name == "none" else name
+
+
+def embed(text: str, embedding: str) -> NDArray:
+    return _unit(_load(embedding)(ENCODERS[embedding].prefix + text).mean(axis=0))
+
+
+def embed_pipelines(pipelines: Sequence[Pipeline], kind: Kind, embedding: str) -> NDArray:
+    """The mean over the steps, of each one's call with the head of its docstring."""
+    steps = [step for pipeline in pipelines for step in pipeline.walk() if not step.members]
+    return _unit(np.mean([_embed_step(step.call(kind), step.primitive, embedding) for step in steps], axis=0))
+
+
+@cache
+def _embed_step(call: str, name: str, embedding: str) -> NDArray:
+    primitive = PRIMITIVES[name]
+    docstring = inspect.getdoc(pkgutil.resolve_name(str(primitive.classifier or primitive.regressor))) or ""
+    return embed(f"{call}. {' '.join(docstring.partition('Parameters')[0].split()[:40])}", embedding)
+
+
+def _unit(vector: NDArray) -> NDArray:
+    return (vector / np.linalg.norm(vector)).astype(np.float32)
+
+
+@cache
+def _load(embedding: str) -> Callable[[str], NDArray]:
+    """A function from a text to a vector per token."""
+    encoder = ENCODERS[embedding]
+    weights, vocabulary = _fetch(encoder, encoder.weights), _fetch(encoder, "tokenizer.json")
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(vocabulary)
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(MAX_TOKENS)
+    if weights.endswith(".safetensors"):
+        from joinsmith.recommend.bert import load_bert
+
+        forward = load_bert(weights)
+        return lambda text: forward(np.array(tokenizer.encode(text).ids))
+
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+
+    def run(text: str) -> NDArray:
+        ids = np.array([tokenizer.encode(text).ids], np.int64)
+        return session.run(None, {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids})[0][0]
+
+    return run
+
+
+def _fetch(encoder: Encoder, file: str) -> str:
+    from huggingface_hub import constants
+
+    # The hub's own look-up first imports its HTTP client, which would take a good part of `recommend`'s second.
+    folder = f"models--{encoder.repository.replace('/', '--')}"
+    if (cached := Path(constants.HF_HUB_CACHE, folder, "snapshots", encoder.revision, file)).exists():
+        return str(cached)
+    from huggingface_hub import hf_hub_download
+
+    if file == encoder.weights:
+        log.info("Downloading %s (%s MB), once", encoder.repository, encoder.megabytes)
+    try:
+        return hf_hub_download(encoder.repository, file, revision=encoder.revision)
+    except Exception as error:  # the hub's errors share no base class across its versions and HTTP clients
+        raise UnavailableError(
+            f"The embedding model {encoder.repository} could not be downloaded ({type(error).__name__})."
+        ) from None

@@ -1,0 +1,119 @@
+"""The five ways to rank the catalogue's pipelines for a task."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from joinsmith.pipelines.primitives import Kind
+from joinsmith.recommend.catalogue import Catalogue, Entry
+from joinsmith.recommend.network import Network, Target
+from joinsmith.recommend.shape import Shape
+
+Method = Literal["auto", "description", "automl", "learned", "portfolio"]
+Neighbours = list[tuple[Entry, float]]
+"""Entries with their distances, the nearest first."""
+
+_REGRET_CAP = 0.1
+"""A few tables on which a pipeline collapses should not outweigh all the rest."""
+_COVER = 12
+
+
+@dataclass(frozen=True)
+class Query:
+    description: NDArray | None = None
+    advice: NDArray | None = None
+    shape: Shape | None = None
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """The part of a catalogue that bears on one kind of task."""
+
+    catalogue: Catalogue
+    kind: Kind
+    embedding: str | None
+
+    @cached_property
+    def datasets(self) -> list[Entry]:
+        return [entry for entry in self.catalogue.datasets if self.kind in entry.kinds]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The pipelines that were tried on most of the datasets. Others are reached only as a neighbour's best."""
+        tried = [entry.scores.keys() | entry.problems.keys() for entry in self.datasets]
+        return [name for name in self.catalogue.pipelines if sum(name in names for names in tried) > len(tried) / 2]
+
+    @cached_property
+    def regrets(self) -> NDArray:
+        known = np.minimum(self.catalogue.regrets(self.datasets, self.names), _REGRET_CAP)
+        return np.where(np.isnan(known), np.nanmean(known, axis=0), known)
+
+    def cover(self, weights: NDArray) -> list[str]:
+        """The best pipeline on the weighted datasets, then each time the one that adds most to those before it."""
+        means, covered = weights @ self.regrets, np.full(len(weights), np.inf)
+        order: list[int] = []
+        for _ in range(min(_COVER, len(self.names))):
+            remaining = weights @ np.minimum(self.regrets, covered[:, None]) + 1e-6 * means
+            remaining[order] = np.inf
+            order.append(int(remaining.argmin()))
+            covered = np.minimum(covered, self.regrets[:, order[-1]])
+        return [self.names[i] for i in dict.fromkeys([*order, *np.argsort(means, kind="stable")])]
+
+    def portfolio(self) -> list[str]:
+        return self.cover(np.ones(len(self.datasets)))
+
+    def weights(self, query: Query, by_text: float, by_shape: float, among: NDArray | bool = True) -> NDArray:
+        """How much each dataset counts. With both strengths at 0 all count alike, which is the portfolio."""
+        closeness = np.zeros(len(self.datasets))
+        if query.description is not None and self.embedding:
+            similar = self._descriptions @ query.description
+            closeness += by_text * np.nan_to_num((similar - np.nanmean(similar)) / (np.nanstd(similar) + 1e-6))
+        if query.shape:
+            closeness -= by_shape * np.sum((self._shapes - query.shape.vector()) ** 2, axis=1)
+        near, even = np.exp(closeness - closeness.max()) * among, np.ones_like(closeness) * among
+        return 0.9 * near / (near.sum() or 1) + 0.1 * even / (even.sum() or 1)
+
+    def blend(self, query: Query) -> list[str]:
+        strengths = self.catalogue.trained[f"{self.embedding}/blend"][int(query.shape is not None)]
+        return self.cover(self.weights(query, *strengths))
+
+    def neighbours(self, query: Query, target: Target | None = None) -> Neighbours:
+        """By the paper's equation 1, or 2 where there is advice, or by the network for a target."""
+        if query.description is None or not self.embedding:
+            return []
+        entries = [e for e in self.catalogue.entries if self.kind in e.kinds and self.embedding in e.vectors]
+        entries = [entry for entry in entries if entry.advice or query.advice is None]
+        known = np.array([entry.vectors[self.embedding][:2] for entry in entries])
+        task = np.array([query.description, 0 * query.description if query.advice is None else query.advice])
+        known[:, 1] *= query.advice is not None
+        known, task = known.reshape(len(known), -1), task.ravel()
+        if target:
+            distances = Network.from_arrays(self.catalogue.trained, f"{self.embedding}/{target}").distances(task, known)
+        else:
+            distances = np.linalg.norm(known - task, axis=1)
+        return [(entries[i], float(distances[i])) for i in np.argsort(distances, kind="stable")]
+
+    def rank(self, method: Method, query: Query, target: Target = "regret") -> tuple[list[str], Neighbours]:
+        if method == "portfolio":
+            return self.portfolio(), []
+        neighbours = self.neighbours(query, target if method == "learned" else None)
+        if method == "auto":
+            names = self.blend(query)
+            # A solution has no scores to average, but one for much the same task is worth an early try.
+            names[2:2] = [entry.best for entry, _ in neighbours[:1] if entry.solution]
+        else:
+            names = [entry.best for entry, _ in neighbours[:_COVER]] + self.portfolio()
+        return list(dict.fromkeys(names)), neighbours
+
+    @cached_property
+    def _descriptions(self) -> NDArray:
+        rows = [entry.vectors.get(str(self.embedding)) for entry in self.datasets]
+        missing = next(row for row in rows if row is not None) * np.nan
+        return np.array([(missing if row is None else row)[0] for row in rows])
+
+    @cached_property
+    def _shapes(self) -> NDArray:
+        return np.array([entry.shape.vector() for entry in self.datasets if entry.shape])
