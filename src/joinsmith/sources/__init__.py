@@ -1,8 +1,23 @@
 """Files, frames and databases into Arrow, and labels from events."""
 
+from joinsmith.sources.batches import in_batches
 from joinsmith.sources.conforming import conform, moment, read_rows
-from joinsmith.sources.frames import is_frame, like
+from joinsmith.sources.frames import like
+from joinsmith.sources.labels import rows_at
 from joinsmith.sources.training import TaskData, read_task
 from joinsmith.sources.writing import check_output, write_table
+from joinsmith.task import is_frame
 
-__all__ = ["TaskData", "check_output", "conform", "is_frame", "like", "moment", "read_rows", "read_task", "write_table"]
+__all__ = [
+    "TaskData",
+    "check_output",
+    "conform",
+    "in_batches",
+    "is_frame",
+    "like",
+    "moment",
+    "read_rows",
+    "read_task",
+    "rows_at",
+    "write_table",
+]

@@ -102,7 +102,7 @@ def infer(values: Values, origin: Origin, kind: Kind | None, joined: bool = Fals
     elif values.type == INTEGER and kind == "time" and origin.settings.date_format and not origin.settings.time_unit:
         return infer(values.cast(TEXT), origin, kind)
     elif values.type == FLOAT and (joined or kind == "category"):
-        whole = _whole(values := _finite(values, origin))
+        whole = whole_numbers(values := _finite(values, origin))
         if joined and (pc.max(pc.abs(values)).as_py() or 0) >= 2**53:
             raise origin.fail("its keys are floats so large that they may have been rounded. Store them as integers.")
         values = whole if whole.null_count == values.null_count else values
@@ -144,7 +144,7 @@ def convert(values: Values, column: ColumnType, arrow: pa.DataType, origin: Orig
             warn(f"{origin}: it holds {_describe(values)}, but held text in training. They are read as text.")
             if values.type == pa.bool_():
                 return values.cast(TEXT)
-        whole = _whole(values) if values.type == FLOAT else values.cast(INTEGER)
+        whole = whole_numbers(values) if values.type == FLOAT else values.cast(INTEGER)
         if arrow == TEXT:
             return pc.coalesce(whole.cast(TEXT), values.cast(TEXT))
         if failure := first_failure(values, whole):
@@ -183,7 +183,7 @@ def _finite(values: Values, origin: Origin) -> Values:
     return pc.if_else(pc.is_finite(values), values, None)
 
 
-def _whole(values: Values) -> Values:
+def whole_numbers(values: Values) -> Values:
     """Finite floats as integers. Fractions give null, and so do numbers large enough to have been rounded."""
     exact = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
     return pc.if_else(exact, values, None).cast(INTEGER)

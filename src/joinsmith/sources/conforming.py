@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from joinsmith.errors import JoinsmithError, suggest, warn
-from joinsmith.features.schema import POPULATION, Schema
+from joinsmith.features.schema import POPULATION, ColumnType, Schema
 from joinsmith.sources.columns import TEXT, Origin, convert, simplify
 from joinsmith.sources.keys import arrow_type, repeated_key
 from joinsmith.sources.numbers import CODE, matches
 from joinsmith.sources.opened import Opened, Values, in_memory
 from joinsmith.sources.opening import open_source
 from joinsmith.sources.times import TIME, ZONED
-from joinsmith.task import Frame, Task, as_source
+from joinsmith.task import Frame, TableSettings, Task, as_source
 
 
 def conform(schema: Schema, task: Task, name: str, source: object = None) -> pa.Table:
@@ -35,17 +35,20 @@ def moment(schema: Schema, task: Task, value: str | float | date, setting: str =
     """A time that the user typed, in microseconds. Without a zone, it has that of the population's times."""
     time = schema.tables[POPULATION].time
     assert time
-    column = schema.tables[POPULATION].columns[time]
-    settings = task.table(task.labels.events) if task.labels else task.population
+    settings = task.table(task.labels.events if task.labels else POPULATION)
+    return parse_moment(value, schema.tables[POPULATION].columns[time], settings, setting)
+
+
+def parse_moment(value: str | float | date, column: ColumnType, settings: TableSettings, setting: str) -> int:
     if column.stored == "zoned" and not settings.timezone:
         settings = settings.model_copy(update={"timezone": "UTC"})
-    origin = Origin(setting, time, settings, in_memory(pa.table({})))
-    try:
-        return convert(pa.array([str(value)]), column, TIME, origin).cast(pa.int64())[0].as_py() + 0
-    except (JoinsmithError, TypeError):
-        numeric = column.stored in ("integer", "float")
-        like = "a number" if numeric else 'a date or time such as "2024-03-10 12:00", with a zone only if they have one'
-        raise JoinsmithError(f'{setting}: "{value}" is not like the population\'s times. Give {like}.') from None
+    with suppress(JoinsmithError):
+        time = convert(pa.array([str(value)]), column, TIME, Origin(setting, "", settings, in_memory(pa.table({}))))[0]
+        if time.is_valid:
+            return time.value
+    like = 'a time such as "2024-03-10" or "2024-03-10 12:00", with a zone only if they have one'
+    fix = f"Give {'a number' if column.stored in ('integer', 'float') else like}."
+    raise JoinsmithError(f'{setting}: "{value}" is not like the task\'s times. {fix}')
 
 
 def open_table(schema: Schema, task: Task, name: str, source: object = None) -> Opened:

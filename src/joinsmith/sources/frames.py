@@ -14,10 +14,6 @@ from joinsmith.sources.opened import Opened, Values, from_objects, in_memory
 _FEW_ROWS = 16
 
 
-def is_frame(value: object) -> bool:
-    return hasattr(value, "columns") or hasattr(value, "__arrow_c_stream__") or hasattr(value, "collect_schema")
-
-
 def open_frame(frame: Any, named: Collection[str]) -> Opened:
     """A pandas index counts as columns only where the task names it. A dict is one row, or a list for each column."""
     if _is_pandas(frame):

@@ -7,10 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from joinsmith.errors import JoinsmithError
-from joinsmith.sources.opened import Values
+from joinsmith.sources.opened import MISSING, Values
 
-_MISSING = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "(null)", "none", "nil", "<na>", "\\n", "missing"]
-_MISSING += ["-", "--", "–", "—", "?", ".", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"]
 _PLAIN = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _GROUPED = {
     ".": r"^[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?$",
@@ -31,7 +29,7 @@ def matches(text: Values, pattern: str) -> Values:
 def without_missing(text: Values) -> Values:
     """Trimmed text, with nulls for the words that stand for no number or time."""
     text = pc.utf8_trim_whitespace(text)
-    missing = pc.is_in(pc.ascii_lower(text), pa.array(_MISSING))
+    missing = pc.is_in(pc.ascii_lower(text), pa.array(MISSING))
     return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 
 

@@ -1,13 +1,17 @@
 """What every kind of source looks like once it is open."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import pyarrow as pa
 
-Values = pa.Array | pa.ChunkedArray
+Values: TypeAlias = pa.Array | pa.ChunkedArray
 Matching = Sequence[tuple[str, pa.Array]]
 """Columns, each with some values. A row is wanted if any of the columns holds one of its values."""
+MISSING = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "(null)", "none", "nil", "<na>", "\\n", "missing"]
+MISSING += ["-", "--", "–", "—", "?", ".", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"]
+"""What people and programs write where a number or a time is missing."""
 
 
 @dataclass(frozen=True)
@@ -22,12 +26,38 @@ class Opened:
     """The decimal mark that the file's other values show, or "?" where even 1.234 is in doubt."""
 
     def read(self, names: list[str]) -> pa.Table:
-        batches = list(self.scan(names, None))
-        return batches[0] if len(batches) == 1 else pa.concat_tables(batches, promote_options="permissive")
+        return concatenate(self.scan(names, None))
 
 
 def in_memory(table: pa.Table, spelled: bool = False, decimal: str | None = None) -> Opened:
     return Opened(table.column_names, lambda names, _: [table.select(names)], lambda: table.num_rows, spelled, decimal)
+
+
+def concatenate(batches: Iterable[pa.Table]) -> pa.Table:
+    """One table. Where a source gives each batch its own types, a column is float if any is, and else text."""
+    tables = list(batches)
+    tables = [table for table in tables if table.num_rows] or tables[:1]
+    if all(table.schema == tables[0].schema for table in tables[1:]):
+        return tables[0] if len(tables) == 1 else pa.concat_tables(tables)
+    columns = []
+    for parts in zip(*(table.columns for table in tables), strict=True):
+        types = {part.type for part in parts if part.null_count < len(part)} or {parts[0].type}
+        type_ = types.pop() if len(types) == 1 else pa.float64() if types == {pa.int64(), pa.float64()} else pa.string()
+        columns.append(pa.chunked_array([chunk.cast(type_, safe=False) for part in parts for chunk in part.chunks]))
+    return pa.table(columns, tables[0].column_names)
+
+
+def gathered(batches: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    """The same rows, in batches of a little over this many bytes."""
+    held: list[pa.Table] = []
+    total = 0
+    for batch in batches:
+        if total > size:
+            yield concatenate(held)
+            held, total = [], 0
+        held.append(batch)
+        total += batch.get_total_buffer_size()
+    yield concatenate(held)
 
 
 def from_objects(cells: Sequence[object]) -> Values:
@@ -35,7 +65,14 @@ def from_objects(cells: Sequence[object]) -> Values:
     try:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError):
-        return pa.array([None if _is_null(cell) else str(cell) for cell in cells], pa.string())
+        pass
+    filled = [None if _is_null(cell) else cell for cell in cells]
+    try:  # Numbers often come with a word for null among them.
+        return pa.array(
+            [None if isinstance(cell, str) and cell.strip().lower() in MISSING else cell for cell in filled]
+        )
+    except (pa.ArrowException, OverflowError):
+        return pa.array([None if cell is None else str(cell) for cell in filled], pa.string())
 
 
 def _is_null(cell: object) -> bool:

@@ -113,8 +113,10 @@ def _read_cells(path: Path, encoding: str, delimiter: str, width: int, skip: int
         table = pyarrow.csv.read_csv(
             path,
             # Rows are numbered only when one thread reads them.
-            pyarrow.csv.ReadOptions(False, 1 << 24, skip_rows=skip, column_names=names, encoding=encoding),
-            pyarrow.csv.ParseOptions(delimiter, newlines_in_values=True, invalid_row_handler=note),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=1 << 24, skip_rows=skip, column_names=names, encoding=encoding
+            ),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=note),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid as error:

@@ -7,15 +7,18 @@ import pyarrow as pa
 from joinsmith.errors import JoinsmithError, suggest, warn
 from joinsmith.features.schema import POPULATION, ColumnType, Join, Kind, Schema, Table
 from joinsmith.sources.columns import Origin, infer, simplify, stored_as
-from joinsmith.sources.conforming import convert_columns, read_columns, warn_of_nulls
+from joinsmith.sources.conforming import convert_columns, warn_of_nulls
 from joinsmith.sources.frames import as_array
 from joinsmith.sources.keys import repeated_key
+from joinsmith.sources.labels import derive_labels
 from joinsmith.sources.opened import Opened, Values
 from joinsmith.sources.opening import open_source
+from joinsmith.sources.subsets import Sources, has_repeats, reached_rows, sample_population
 from joinsmith.sources.targets import read_target
 from joinsmith.task import JoinSettings, Task
 
 MAX_COLUMNS = 20_000
+FEWEST_SAMPLED = 1_000
 
 
 @dataclass(frozen=True)
@@ -31,15 +34,19 @@ class TaskData:
     """The column that `[validation]` names as `group`."""
 
 
-def read_task(task: Task, population: object = None, target: object = None) -> TaskData:
-    """Everything that `fit` learns from. `population` and `target` replace the task's own, as X and y do."""
-    if population is not None:
-        task = task.with_sources({POPULATION: population})
+def read_task(task: Task, population: object = None, target: object = None, seed: int = 0) -> TaskData:
+    """Everything that `fit` learns from. `population` and `target` replace the task's own, as X and y do.
+
+    From sources that are larger than memory, this takes a sample of the population with its whole history.
+    """
+    if population is not None or task.labels:
+        task = task.with_sources({POPULATION: derive_labels(task) if population is None else population})
     opened = {name: _open(task, name, needs_target=target is None) for name in _tables_in_use(task)}
-    rows = {name: read_columns(source, _columns_to_read(task, name, source)) for name, source in opened.items()}
-    for name, table in rows.items():
-        if not table.num_rows:
+    sources = Sources(task, opened, {name: _columns_to_read(task, name, source) for name, source in opened.items()})
+    for name in opened:
+        if not sources.cells[name]:
             raise JoinsmithError(f"{task.place(name)}: the table is empty. Give it a source that has rows.")
+    rows = _read_rows(sources, seed, whole_population=target is not None)
 
     given = rows[POPULATION][task.target] if target is None else as_array(target)
     if len(given) != rows[POPULATION].num_rows:
@@ -60,12 +67,26 @@ def read_task(task: Task, population: object = None, target: object = None) -> T
         rows[name] = convert_columns(schema, task, name, opened[name], rows[name])
         warn_of_nulls(schema, name, rows[name])
     schema = replace(
-        schema, joins=tuple(replace(join, to_one=_is_to_one(task, join, rows[join.right])) for join in joins)
+        schema, joins=tuple(replace(join, to_one=_is_to_one(sources, join, rows[join.right])) for join in joins)
     )
     _warn_of_hidden_targets(schema)
     kept = rows.pop(POPULATION)
     kept = kept.filter(labels.is_valid()) if labels.null_count else kept
     return TaskData(schema, kept, labels.drop_null(), rows, groups)
+
+
+def _read_rows(sources: Sources, seed: int, whole_population: bool) -> dict[str, pa.Table]:
+    if sources.share == 1:
+        return {name: source.read(sources.columns[name]) for name, source in sources.opened.items()}
+    source, columns = sources.opened[POPULATION], sources.columns[POPULATION]
+    total = sources.cells[POPULATION] // len(columns)
+    if whole_population or total <= FEWEST_SAMPLED:
+        population = source.read(columns)
+    else:
+        population = sample_population(sources, seed)
+        sample = f"a sample of {population.num_rows:,} of the population's {total:,} rows"
+        warn(f"The tables are large, so training uses {sample}, with their whole history.")
+    return {POPULATION: population, **reached_rows(sources, population)}
 
 
 def _tables_in_use(task: Task) -> list[str]:
@@ -127,7 +148,7 @@ def _columns_in_use(task: Task, name: str, names: list[str]) -> list[str]:
 def _columns_to_read(task: Task, name: str, opened: Opened) -> list[str]:
     extra = (task.target, task.validation.group) if name == POPULATION else ()
     wanted = {*_columns_in_use(task, name, opened.names), *extra}
-    return [column for column in opened.names if column in wanted]
+    return [column for column in opened.names if column in wanted] or opened.names[:1]
 
 
 def _infer_table(task: Task, name: str, opened: Opened, rows: pa.Table) -> tuple[Table, pa.Table]:
@@ -194,9 +215,9 @@ def _check_joins(task: Task, schema: Schema) -> None:
         warn(f"The population has no `time`, so every row of {', '.join(timed_tables)} is visible, future ones too.")
 
 
-def _is_to_one(task: Task, join: Join, right: pa.Table) -> bool:
+def _is_to_one(sources: Sources, join: Join, right: pa.Table) -> bool:
     """Whether a left row can match one row at most, now and as the table grows."""
-    settings, columns = task.tables[join.right], list(dict.fromkeys(column for _, column in join.on))
+    settings, columns = sources.task.tables[join.right], list(dict.fromkeys(column for _, column in join.on))
     declared = bool(settings.key) and set(settings.key) <= set(columns)
     # Events that happen to have one row for each key so far will have more tomorrow.
     grows = settings.time is not None and not declared and settings.time not in columns
@@ -205,7 +226,7 @@ def _is_to_one(task: Task, join: Join, right: pa.Table) -> bool:
     repeated = repeated_key(right.select(columns))
     if repeated and declared:
         warn(f"{join.right}: the key is not unique, since several rows have {repeated}. Its matches are aggregated.")
-    return not repeated
+    return not repeated and (sources.share == 1 or not has_repeats(sources, join.right, columns))
 
 
 def _warn_of_hidden_targets(schema: Schema) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from joinsmith.errors import JoinsmithError, suggest
 
@@ -45,10 +46,16 @@ class Database:
             raise JoinsmithError("the URL must start with postgresql://, sqlite:/// or duckdb:///.")
         return engine, f"postgresql://{rest}" if engine == "postgres" else rest.removeprefix("/")
 
-    def passwords(self) -> list[str]:
-        """What must be cut from a driver's messages."""
+    def redact(self, message: str) -> str:
+        """A driver's message without the password, or the pieces that a driver makes of one that is not escaped."""
         address = self.resolve()[1]
-        return [*_PASSWORD_OPTION.findall(address), *(password for _, password in _PASSWORD.findall(address))]
+        passwords = [*_PASSWORD_OPTION.findall(address), *(password for _, password in _PASSWORD.findall(address))]
+        pieces = {
+            piece for password in passwords for piece in (password, unquote(password), *re.split("[@/:?&]", password))
+        }
+        for piece in sorted(filter(None, pieces), key=len, reverse=True):
+            message = re.sub(rf"(?<![^\W_]){re.escape(piece)}(?![^\W_])", "***", message)
+        return message
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +71,10 @@ class Frame:
 Source = Path | Database | Frame
 
 
+def is_frame(value: object) -> bool:
+    return any(hasattr(type(value), mark) for mark in ("columns", "__arrow_c_stream__", "collect_schema"))
+
+
 def as_source(value: object, folder: Path | None = None, table: str | None = None) -> Source:
     """Read what a user gave as a source. Paths start at `folder`, and a bare URL means the table named `table`."""
     if isinstance(value, Database | Frame):
@@ -74,7 +85,7 @@ def as_source(value: object, folder: Path | None = None, table: str | None = Non
         return _absolute(os.fspath(value), folder)
     if isinstance(value, Mapping):
         return _database(value, folder)
-    if hasattr(value, "columns") or hasattr(value, "__arrow_c_stream__") or hasattr(value, "collect_schema"):
+    if is_frame(value):
         return Frame(value)
     raise JoinsmithError(f"expected a path, a data frame or {{ url = …, table = … }}, not {type(value).__name__}.")
 

@@ -1,0 +1,91 @@
+"""Compute something for every row to predict, holding only part of a large source in memory."""
+
+import logging
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from joinsmith.features.schema import POPULATION, Schema
+from joinsmith.sources import subsets
+from joinsmith.sources.conforming import as_given, conform_rows, open_table, read_columns
+from joinsmith.sources.opened import gathered
+from joinsmith.task import Task
+
+Compute = Callable[[pa.Table], pa.Table]
+Prepare = Callable[[dict[str, pa.Table]], Compute]
+PIECE_ROWS = 250_000
+_FEWEST_ROWS = 100
+
+
+def in_batches(schema: Schema, task: Task, source: object, prepare: Prepare) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """The columns of `source` as given, beside the results for those rows: in order, and in one piece or more.
+
+    `prepare` takes joined tables, and returns the function that computes results from population rows. It is called
+    once if the tables fit in memory, and otherwise once for each group of entities, with their history alone.
+    """
+    opened = {name: open_table(schema, task, name, source if name == POPULATION else None) for name in schema.tables}
+    columns = {name: list(table.columns) or opened[name].names[:1] for name, table in schema.tables.items()}
+    # The population is read in turns anyway, so it takes no part in the size.
+    sources = subsets.Sources(task, opened, columns | {POPULATION: []})
+    population = opened[POPULATION]
+
+    def conformed(tables: dict[str, pa.Table]) -> dict[str, pa.Table]:
+        return {name: conform_rows(schema, task, name, opened[name], tables.pop(name)) for name in list(tables)}
+
+    compute = None
+    for raw in gathered(population.scan(population.names, None), 4 * subsets.PART_CELLS):
+        given, rows = as_given(raw, population), conform_rows(schema, task, POPULATION, population, raw)
+        starts = range(0, max(rows.num_rows, 1), PIECE_ROWS)
+        if sources.share == 1:
+            joined = (name for name in opened if name != POPULATION)
+            compute = compute or prepare(
+                conformed({name: read_columns(opened[name], columns[name]) for name in joined})
+            )
+            results = map(compute, (_piece(rows, start) for start in starts))
+        else:
+            results = _by_groups(schema, sources, raw, rows, lambda tables: prepare(conformed(tables)))
+        for start, result in zip(starts, results, strict=True):
+            yield _piece(given, start), result
+
+
+def _piece(table: pa.Table, start: int) -> pa.Table:
+    return table.slice(start, min(PIECE_ROWS, table.num_rows - start))
+
+
+def _by_groups(
+    schema: Schema, sources: subsets.Sources, raw: pa.Table, rows: pa.Table, prepare: Prepare
+) -> Iterator[pa.Table]:
+    """An entity's rows may lie anywhere, so they are computed together, kept on disk, and merged back into order."""
+    by = [(column, "ascending") for column in (sources.entity, schema.tables[POPULATION].time) if column]
+    waiting = pc.sort_indices(rows, by).to_numpy().astype(np.int64) if by else np.arange(rows.num_rows)
+    # The first group is sized as if the rows reached everything, and later ones by what the rows so far did reach.
+    size, done, cells = max(_FEWEST_ROWS, int(rows.num_rows * sources.share)), 0, 1
+    pieces: list[list[tuple[np.ndarray, Path]]] = [[] for _ in range(0, max(rows.num_rows, 1), PIECE_ROWS)]
+    with tempfile.TemporaryDirectory() as folder:
+        while len(waiting) or not pieces[0]:
+            group, waiting = np.sort(waiting[:size]), waiting[size:]
+            tables = subsets.reached_rows(sources, raw.take(group))
+            cells += sum(table.num_rows * table.num_columns for table in tables.values())
+            compute = prepare(tables)
+            for number, piece in enumerate(pieces):
+                part = group[group // PIECE_ROWS == number]
+                if len(part) or not len(group):
+                    piece.append((part, Path(folder, f"{number}-{done}")))
+                    _save(compute(rows.take(part)), piece[-1][1])
+            del compute
+            done += len(group)
+            size = max(_FEWEST_ROWS, done * subsets.PART_CELLS // cells)
+            logging.getLogger("joinsmith").info(f"Computed {done:,} of {rows.num_rows:,} rows")
+        for piece in pieces:
+            results = pa.concat_tables(pa.ipc.open_file(path.read_bytes()).read_all() for _, path in piece)
+            order = np.argsort(np.concatenate([part for part, _ in piece]))
+            yield results.take(order) if results.num_columns else results
+
+
+def _save(table: pa.Table, path: Path) -> None:
+    with pa.ipc.new_file(path, table.schema) as file:
+        file.write_table(table)

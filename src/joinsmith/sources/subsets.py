@@ -1,0 +1,177 @@
+"""Sources that are larger than memory: reading only the rows that some population rows can reach."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from joinsmith.features.schema import DAY, POPULATION
+from joinsmith.sources.columns import FLOAT, INTEGER, TEXT, Origin, infer, simplify, whole_numbers
+from joinsmith.sources.numbers import parse_integers
+from joinsmith.sources.opened import Opened, Values, concatenate, gathered
+from joinsmith.sources.times import TIME
+from joinsmith.task import JoinSettings, Task
+
+WHOLE_CELLS = 80_000_000
+"""Tables with up to this many rows times columns in all are read whole."""
+PART_CELLS = 50_000_000
+"""The size of a sample or a batch of larger ones."""
+_FEW_KEYS = 200
+
+
+@dataclass(frozen=True)
+class Sources:
+    """A task's open tables, and the columns to read from each."""
+
+    task: Task
+    opened: Mapping[str, Opened]
+    columns: Mapping[str, list[str]]
+
+    @functools.cached_property
+    def cells(self) -> dict[str, int]:
+        return {
+            name: len(self.columns[name]) and len(self.columns[name]) * source.count()
+            for name, source in self.opened.items()
+        }
+
+    @property
+    def share(self) -> float:
+        """The part of the rows to hold in memory at once."""
+        total = sum(self.cells.values())
+        return 1.0 if total <= WHOLE_CELLS else PART_CELLS / total
+
+    @property
+    def entity(self) -> str | None:
+        """The population's column that leads to the most rows."""
+        joins = [join for join in self.task.joins if join.left == POPULATION]
+        return next(iter(max(joins, key=self._cells_below).on), None) if joins else None
+
+    def _cells_below(self, join: JoinSettings) -> int:
+        return self.cells[join.right] + sum(self._cells_below(on) for on in self.task.joins if on.left == join.right)
+
+    def keys(self, name: str, rows: pa.Table, column: str) -> Values:
+        """A join column in a form that can be compared with another table's."""
+        values, opened = simplify(rows[column]), self.opened[name]
+        if values.type == TEXT and opened.spelled:
+            return infer(values, Origin(name, column, self.task.table(name), opened), None, joined=True)[1]
+        return values
+
+    def times(self, name: str, rows: pa.Table) -> Values | None:
+        """The rows' times in microseconds, right to within a day, where that takes no parsing."""
+        settings = self.task.table(name)
+        if settings.time_column is None:
+            return None
+        values = simplify(rows[settings.time_column])
+        if pa.types.is_temporal(values.type):
+            return values.cast(TIME).cast(INTEGER).cast(FLOAT, safe=False)
+        if values.type in (INTEGER, FLOAT) and settings.time_unit:
+            return pc.multiply(values.cast(FLOAT, safe=False), float(settings.time_unit))
+        return None
+
+
+def sample_population(sources: Sources, seed: int) -> pa.Table:
+    """About `share` of the population: whole entities or, where they are few, the latest rows or random ones."""
+    opened, names, share, entity = (
+        sources.opened[POPULATION],
+        sources.columns[POPULATION],
+        sources.share,
+        sources.entity,
+    )
+    random = np.random.default_rng(seed)
+    if entity:
+        batches = (simplify(batch[entity]).unique() for batch in opened.scan([entity], None))
+        keys = concatenate(pa.table([values], [entity]) for values in batches)[entity].drop_null().unique().sort()
+        if len(keys) * share >= _FEW_KEYS:
+            chosen = keys.take(np.flatnonzero(random.random(len(keys)) < share))
+            scan = opened.scan(names, [(entity, chosen)])
+            return concatenate(batch.filter(_among(simplify(batch[entity]), chosen)) for batch in scan)
+    if time := sources.task.population.time_column:
+        step = max(1, sources.cells[POPULATION] // len(names) // 1_000_000)
+        seen = [sources.times(POPULATION, batch[::step]) for batch in opened.scan([time], None) if batch.num_rows]
+        if all(times is not None for times in seen):
+            since = np.nanquantile(np.concatenate([np.asarray(times) for times in seen]), 1 - share, method="lower")
+            scan = opened.scan(names, None)
+            return concatenate(
+                batch.filter(pc.greater_equal(sources.times(POPULATION, batch), since)) if batch.num_rows else batch
+                for batch in scan
+            )
+    return concatenate(batch.filter(random.random(batch.num_rows) < share) for batch in opened.scan(names, None))
+
+
+def reached_rows(sources: Sources, population: pa.Table) -> dict[str, pa.Table]:
+    """Of each joined table, at least the rows that are visible to these population rows."""
+    task, rows = sources.task, {POPULATION: population}
+    order: TopologicalSorter[str] = TopologicalSorter()
+    for join in task.joins:
+        order.add(join.right, join.left)
+    now = sources.times(POPULATION, population)
+    span = None if now is None or now.null_count == len(now) else (pc.min(now).as_py(), pc.max(now).as_py())
+    for name in order.static_order():
+        if name != POPULATION:
+            rows[name] = concatenate(_semi_join(sources, name, rows, span))
+    return {name: rows[name] for name in sources.opened if name != POPULATION}
+
+
+def has_repeats(sources: Sources, name: str, columns: list[str]) -> bool:
+    """Whether a key occurs twice in a whole table. Each pass over it keeps one part of the keys, by their hash."""
+    from pandas.util import hash_array
+
+    opened = sources.opened[name]
+    parts = 1 + opened.count() // PART_CELLS
+    for part in range(parts):
+        kept = []
+        for batch in opened.scan(columns, None):
+            batch = pa.table([sources.keys(name, batch, column) for column in columns], columns).drop_null()
+            hashes = np.zeros(batch.num_rows, np.uint64)
+            for values in batch.columns:
+                hashes = hash_array(hashes ^ hash_array(values.to_numpy(), categorize=False))
+            kept.append(hashes[hashes % parts == part])
+        hashes = np.sort(np.concatenate(kept))
+        if (hashes[1:] == hashes[:-1]).any():
+            return True
+    return False
+
+
+def _semi_join(
+    sources: Sources, name: str, rows: Mapping[str, pa.Table], span: tuple[float, float] | None
+) -> Iterator[pa.Table]:
+    joins = [join for join in sources.task.joins if join.right == name]
+    wanted = [
+        [(right, _distinct_keys(sources.keys(join.left, rows[join.left], left))) for left, right in join.on.items()]
+        for join in joins
+    ]
+    matching = [max(keys, key=lambda pair: len(pair[1])) for keys in wanted] if all(wanted) else None
+    # Each look-up hashes the wanted keys anew, so the batches are large.
+    for batch in gathered(sources.opened[name].scan(sources.columns[name], matching), 1 << 27):
+        keep, times = pa.repeat(False, batch.num_rows), sources.times(name, batch)
+        for join, keys in zip(joins, wanted, strict=True):
+            tests = [_among(sources.keys(name, batch, column), values) for column, values in keys]
+            if span and times is not None:
+                # Two days of slack cover any two time zones.
+                tests.append(pc.less_equal(times, span[1] - join.horizon + 2 * DAY))
+                tests += [] if join.memory is None else [pc.greater_equal(times, span[0] - join.memory - 2 * DAY)]
+            keep = pc.or_kleene(keep, functools.reduce(pc.and_kleene, tests, pa.repeat(True, batch.num_rows)))
+        yield batch.filter(keep)
+
+
+def _distinct_keys(values: Values) -> pa.Array:
+    values = values.drop_null().unique()
+    whole = whole_numbers(values) if values.type == FLOAT else values
+    return values if whole.null_count else whole
+
+
+def _among(values: Values, keys: pa.Array) -> Values:
+    """True at least where a value equals one of the keys, though their types may differ."""
+    if values.type == FLOAT and keys.type in (INTEGER, TEXT):
+        values = whole_numbers(values) if keys.type == INTEGER else values.cast(TEXT)
+    elif values.type == INTEGER and keys.type in (FLOAT, TEXT):
+        keys = whole_numbers(keys) if keys.type == FLOAT else parse_integers(keys)
+    elif values.type == TEXT and keys.type in (INTEGER, FLOAT):
+        keys = keys.cast(TEXT)
+    if values.type != keys.type or pa.types.is_temporal(keys.type):
+        return values.is_valid()
+    return pc.is_in(values, keys, skip_nulls=True)

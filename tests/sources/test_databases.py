@@ -1,0 +1,112 @@
+import sqlite3
+import traceback
+from contextlib import closing
+from datetime import datetime
+
+import duckdb
+import pyarrow as pa
+import pytest
+from adbc_driver_postgresql import dbapi
+
+from joinsmith.errors import JoinsmithError
+from joinsmith.sources import read_task
+from joinsmith.sources.databases import open_database
+from joinsmith.task import Database
+
+KEY = "123e4567-e89b-12d3-a456-426614174000"
+PEOPLE = pa.table({"id": [KEY, "other"], "y": [0, 1]})
+TABLE = """CREATE TABLE {}"Odd ""name" (
+    id UUID, n BIGINT, big NUMERIC(19, 0), "a price" NUMERIC(9, 2), day DATE, "at" TIMESTAMPTZ, "order" BOOLEAN)"""
+ROWS = f"""INSERT INTO {{}}"Odd ""name" VALUES
+    ('{KEY}', 7, 9007199254740993, 0.10, '1650-01-01', '2024-03-10 13:30:00+02:00', TRUE),
+    ('{KEY[:-1]}1', 8, 1, NULL, '9999-12-31', NULL, FALSE)"""
+
+
+@pytest.fixture(scope="module", params=["sqlite", "duckdb", pytest.param("postgres", marks=pytest.mark.postgres)])
+def source(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("a b") / "shop.db"
+    url, schema = f"{request.param}:///{path}", "main." if request.param == "sqlite" else "sources."
+    if request.param == "postgres":
+        url = request.getfixturevalue("postgres_url")
+        connection = dbapi.connect(url, autocommit=True)
+    else:
+        connection = sqlite3.connect(path, isolation_level=None) if request.param == "sqlite" else duckdb.connect(path)
+    with closing(connection), closing(connection.cursor()) as cursor:
+        for statement in [*(["CREATE SCHEMA sources"] if schema != "main." else []), TABLE, ROWS]:
+            cursor.execute(statement.format(schema))
+    return {"url": url, "table": f'{schema}Odd "name'}
+
+
+def test_decimals_uuids_dates_zones_and_quoted_names_arrive_intact(joined, source):
+    events = read_task(joined(PEOPLE, source, types={"big": "category"})).tables["events"]
+    assert events.to_pydict() == {
+        "id": [KEY, KEY[:-1] + "1"],
+        "n": [7, 8],
+        "big": [2**53 + 1, 1],
+        "a price": [0.1, None],
+        "day": [datetime(1650, 1, 1), datetime(9999, 12, 31)],
+        "at": [datetime(2024, 3, 10, 11, 30), None],
+        "order": [1, 0],
+    }
+
+
+def test_a_query_may_end_in_a_comment_or_a_semicolon_and_the_url_may_be_a_variable(source, monkeypatch):
+    monkeypatch.setenv("SHOP", source["url"])
+    for ending in (" -- all of them", ";\n"):
+        assert open_database(Database("${SHOP}", query="SELECT 1 AS x" + ending)).read(["x"])["x"].to_pylist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("matching", "found"), [([("id", [KEY, "it's"])], [7]), ([("n", ["8", "x"]), ("n", [9])], [8])]
+)
+def test_the_database_sends_only_the_rows_with_the_wanted_keys(source, matching, found):
+    batches = open_database(Database(**source)).scan(["n"], [(name, pa.array(keys)) for name, keys in matching])
+    assert [number for batch in batches for number in batch["n"].to_pylist()] == found
+
+
+def test_a_missing_table_is_named(joined, source):
+    with pytest.raises(JoinsmithError, match=r"events: cannot read .*absent"):
+        read_task(joined(PEOPLE, {"url": source["url"], "table": "absent"}))
+
+
+def test_a_missing_database_file_is_not_created(joined, tmp_path):
+    with pytest.raises(JoinsmithError, match="no database file"):
+        read_task(joined(PEOPLE, {"url": f"sqlite:///{tmp_path}/absent.db", "table": "t"}))
+    assert not list(tmp_path.iterdir())
+
+
+def query(joined, url, text):
+    return read_task(joined(PEOPLE, {"url": url, "query": text})).tables["events"]
+
+
+@pytest.mark.postgres
+def test_postgres_enums_padded_text_money_and_infinity_are_read(joined, postgres_url):
+    with dbapi.connect(postgres_url, autocommit=True) as connection, connection.cursor() as cursor:
+        cursor.execute("CREATE TYPE mood AS ENUM ('ok')")
+    text = """SELECT 'a'::CHAR(3) AS id, 'ok'::mood AS mood, 1.5::MONEY AS fee, ends
+        FROM (VALUES ('infinity'::TIMESTAMP), ('2024-03-10')) AS rows(ends)"""
+    assert query(joined, postgres_url, text).to_pylist()[0] == {"id": "a", "mood": "ok", "fee": 1.5, "ends": None}
+
+
+@pytest.mark.postgres
+def test_a_query_cannot_write(joined, postgres_url):
+    with dbapi.connect(postgres_url, autocommit=True) as connection, connection.cursor() as cursor:
+        cursor.execute("CREATE SEQUENCE counter")
+    with pytest.raises(JoinsmithError, match="read-only"):
+        query(joined, postgres_url, "SELECT nextval('counter') AS id")
+
+
+@pytest.mark.postgres
+def test_a_connection_that_drops_halfway_gives_no_table(joined, postgres_url):
+    text = """SELECT id, CASE WHEN id = 90000 THEN pg_terminate_backend(pg_backend_pid()) END AS dropped
+        FROM generate_series(1, 100000) AS id"""
+    with pytest.raises(JoinsmithError, match="events: cannot read"):
+        query(joined, postgres_url, text)
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("password", ["hunter2", "hunter2%zz"])
+def test_a_refused_password_is_not_shown(joined, postgres_url, password):
+    with pytest.raises(JoinsmithError, match="events: cannot read postgresql://tester@") as error:
+        query(joined, postgres_url.replace("s3cret-word", password), "SELECT 1")
+    assert "hunter2" not in "".join(traceback.format_exception(error.value))

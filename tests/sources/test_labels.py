@@ -1,0 +1,90 @@
+from datetime import UTC, datetime
+
+import pyarrow as pa
+import pytest
+
+from joinsmith.errors import JoinsmithError
+from joinsmith.sources import conform, read_task, rows_at
+from joinsmith.sources.labels import derive_labels
+from joinsmith.task import Task
+
+# (customer, day, amount). Customer 9 is no entity, and 3 never orders.
+EVENTS = [(1, 1, 5.0), (1, 10, 2.0), (1, 11, 3.0), (1, 20, None), (2, 15, -1.0), (2, 25, 4.0), (9, 31, 1.0)]
+
+
+def task(day=lambda day: datetime(2024, 1, day), settings=None, **labels):
+    orders = pa.Table.from_pylist(
+        [{"customer": who, "placed": day(at), "amount": amount} for who, at, amount in EVENTS]
+    )
+    return Task(
+        labels={"entities": "people", "events": "orders", "every": "10d", "window": "10d", "start": day(10)} | labels,
+        tables={
+            "people": {"source": pa.table({"id": [2, 1, 3]}), "key": "id"},
+            "orders": {"source": orders, "time": "placed", **(settings or {})},
+        },
+        joins=[{"left": "people", "right": "orders", "on": {"id": "customer"}}],
+    )
+
+
+@pytest.mark.parametrize(
+    ("labels", "rows"),
+    [
+        ({"aggregate": "count"}, [(1, 10, 2), (1, 20, 0), (2, 20, 1)]),
+        ({"aggregate": "any"}, [(1, 10, True), (1, 20, False), (2, 20, True)]),
+        ({"aggregate": "none"}, [(1, 10, False), (1, 20, True), (2, 20, False)]),
+        ({"aggregate": "SUM(amount)"}, [(1, 10, 3), (1, 20, 0), (2, 20, 4)]),
+        ({"aggregate": "count", "where": "Amount > 0"}, [(1, 10, 1), (1, 20, 0)]),
+        ({"aggregate": "count", "active_within": "4d"}, [(1, 10, 2), (1, 20, 0)]),
+        ({"aggregate": "count", "start": None}, [(1, 1, 2), (1, 11, 1), (1, 21, 0), (2, 21, 1)]),
+    ],
+)
+def test_labels_look_at_the_window_after_each_time_and_end_with_the_data(labels, rows):
+    assert [(row["id"], row["time"].day, row["label"]) for row in derive_labels(task(**labels)).to_pylist()] == rows
+
+
+def test_day_numbers_give_day_numbers():
+    assert derive_labels(task(int, {"time_unit": "d"}))["time"].to_pylist() == [10, 20, 20]
+
+
+def test_a_start_is_in_the_zone_of_the_events():
+    zoned = task(settings={"timezone": "Europe/Berlin"})
+    assert derive_labels(zoned)["time"][0].as_py() == datetime(2024, 1, 9, 23, tzinfo=UTC)
+    assert rows_at(read_task(zoned).schema, zoned, "2024-02-01")["time"][0].as_py() == datetime(
+        2024, 1, 31, 23, tzinfo=UTC
+    )
+
+
+def test_the_population_is_joined_to_its_entities_and_every_one_can_be_scored():
+    data = read_task(task())
+    assert [(join.left, join.right) for join in data.schema.joins] == [("population", "people"), ("people", "orders")]
+    rows = conform(data.schema, task(), "population", rows_at(data.schema, task(), "2024-02-01"))
+    assert rows.to_pydict() == {"id": [1, 2, 3], "time": [datetime(2024, 2, 1)] * 3}
+
+
+def test_entities_may_be_a_column_of_the_events():
+    labels = {
+        "entities": {"table": "orders", "column": "customer"},
+        "events": "orders",
+        "every": "10d",
+        "window": "10d",
+    }
+    alone = Task(labels=labels, tables={"orders": task().tables["orders"]})
+    schema = read_task(alone).schema
+    assert schema.joins[0].on == (("customer", "customer"),)
+    assert rows_at(schema, alone, "2024-01-20")["customer"].to_pylist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ({"where": "amout > 0"}, 'orders has no column "amout". Did you mean "amount"?'),
+        ({"where": "amount >"}, "is not an SQL condition"),
+        ({"where": "amount > 'x'"}, "labels, where"),
+        ({"where": "amount > 99"}, "no row of orders"),
+        ({"window": "60d"}, "no window of 60d fits"),
+        ({"every": "1s"}, "Lengthen `every`"),
+    ],
+)
+def test_labels_that_cannot_be_made_are_refused(labels, message):
+    with pytest.raises(JoinsmithError, match=message):
+        derive_labels(task(**labels))

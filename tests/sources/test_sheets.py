@@ -1,0 +1,120 @@
+"""Files as people save them."""
+
+import gzip
+import json
+from datetime import datetime
+
+import pytest
+import xlsxwriter
+
+from joinsmith.errors import JoinsmithError, JoinsmithWarning
+from joinsmith.sources import read_task
+from joinsmith.task import Task
+
+CLEAN = """id,time,amount,name,y
+7,2024-03-25 12:00,1234.5,Größe,1
+8,2024-04-03 00:30,-2,O'Neil,0
+9,2024-04-04 13:00,,b,0
+"""
+RIGHT = {
+    "id": [7.0, 8.0, 9.0],
+    "time": [datetime(2024, 3, 25, 12), datetime(2024, 4, 3, 0, 30), datetime(2024, 4, 4, 13)],
+    "amount": [1234.5, -2.0, None],
+    "name": ["Größe", "O'Neil", "b"],
+}
+HEADER, *ROWS = CLEAN.splitlines(keepends=True)
+GERMAN = CLEAN.replace(",", ";").replace("1234.5", "1.234,5")
+
+
+def read(path, content=None, **settings):
+    if content is not None:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    data = read_task(Task(target="y", population={"source": path, "time": "time", **settings}))
+    assert data.target.to_pylist() == [1, 0, 0]
+    return data.population.to_pydict()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " | "),
+        GERMAN,
+        "sep=;\n" + GERMAN,
+        "Orders, by day\n\nExported,today,,,\n,,,,\n" + CLEAN,
+        HEADER + "\n" + ROWS[0] + ",,,,\n  \n" + ROWS[1] + HEADER + ROWS[2] + "\n\n",
+        CLEAN.replace("\n", ",\n"),
+        HEADER + "".join(ROWS).replace("\n", ",\n"),
+        "".join(f"{number},{line}" for number, line in zip(["", 0, 1, 2], [HEADER, *ROWS], strict=True)),
+        CLEAN.replace("time", " Time").replace(",y", ",Y"),
+        CLEAN.replace("1234.5", '"$1,234.50"').replace(",-2", ",(2)").replace(",,", ",N/A,"),
+    ],
+)
+def test_a_saved_form_reads_like_the_clean_file(tmp_path, content):
+    assert read(tmp_path / "rows.CSV", content) == RIGHT
+
+
+def test_a_compressed_file_is_read(tmp_path):
+    assert read(tmp_path / "rows.csv.gz", gzip.compress(CLEAN.encode())) == RIGHT
+
+
+def test_a_row_of_totals_is_dropped_with_a_warning(tmp_path):
+    with pytest.warns(JoinsmithWarning, match="row of totals"):
+        assert read(tmp_path / "rows.csv", CLEAN + "Total,,1232.5,,1\n") == RIGHT
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding):
+    with pytest.raises(JoinsmithError, match=f'not UTF-8 text.*"{encoding}"'):
+        read(tmp_path / "rows.csv", CLEAN.encode(encoding))
+    assert read(tmp_path / "rows.csv", encoding=encoding) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "the file is empty"),
+        (HEADER, "the table is empty"),
+        (CLEAN.replace("O'Neil", "Neil, O"), "line 3 of .* has 6 fields, but the header has 5"),
+        (CLEAN.replace("Größe,1", 'Größe,"1'), "row 1 of .* opens a quote"),
+        (CLEAN.replace("name", "amount"), 'two columns are named "amount"'),
+        (CLEAN.replace("1234.5", '"1,234"'), 'column "amount": row 1 holds "1,234".*decimal'),
+        (GERMAN.replace("1.234,5", "1.234"), 'column "amount": row 1 holds "1.234".*decimal'),
+    ],
+)
+def test_a_broken_or_ambiguous_file_is_refused_with_its_cause(tmp_path, content, message):
+    with pytest.raises(JoinsmithError, match=message):
+        read(tmp_path / "rows.csv", content)
+
+
+def test_the_decimal_setting_decides_what_the_file_does_not(tmp_path):
+    assert read(tmp_path / "rows.csv", GERMAN.replace("1.234,5", "1.234"), decimal=",")["amount"][0] == 1234
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_json_reads_like_the_clean_file(tmp_path, as_array):
+    rows = [dict(zip([*RIGHT, "y"], row, strict=True)) for row in zip(*RIGHT.values(), [1, 0, 0], strict=True)]
+    del rows[2]["amount"]
+    lines = "\r\n\r\n".join(json.dumps(row, default=str) for row in rows)
+    assert read(tmp_path / "rows.jsonl", json.dumps(rows, default=str, indent=1) if as_array else lines) == RIGHT
+
+
+def test_a_workbook_is_read_below_its_title_from_the_named_sheet(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "rows.xlsx", {"default_date_format": "dd/mm/yy hh:mm"}) as book:
+        book.add_worksheet("Notes").write_column(0, 0, ["a", "b"])
+        sheet = book.add_worksheet("Rows")
+        sheet.write(1, 1, "Orders by day")
+        for position, (name, cells) in enumerate((RIGHT | {"y": [1, 0, 0]}).items(), start=1):
+            sheet.write_column(3, position, [name, cells[0], None, *cells[1:]])
+    with pytest.raises(JoinsmithError, match="has the sheets Notes, Rows"):
+        read(tmp_path / "rows.xlsx")
+    assert read(tmp_path / "rows.xlsx", sheet="Rows") == RIGHT
+
+
+@pytest.mark.parametrize("name", ["rows.parquet", "rows.xlsx", "rows.jsonl", "rows.doc"])
+def test_a_file_of_another_format_is_refused_by_name(tmp_path, name):
+    with pytest.raises(JoinsmithError, match=f"population: .*{name}"):
+        read(tmp_path / name, CLEAN)

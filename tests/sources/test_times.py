@@ -1,0 +1,49 @@
+from datetime import UTC, date, datetime
+
+import pyarrow as pa
+import pytest
+
+from joinsmith.errors import JoinsmithError
+from joinsmith.sources.times import parse_times, to_instants
+
+TIMES = [datetime(2024, 3, 25, 0, 5), datetime(2024, 4, 3, 13, 30)]
+
+
+@pytest.mark.parametrize(
+    "format",
+    ["%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%Y/%m/%d %H:%M", "%d-%b-%Y %H:%M", "%B %d, %Y %H:%M"],
+)
+def test_a_spelling_is_recognised_and_its_format_reported(format):
+    times, found = parse_times(pa.array([*(time.strftime(format) for time in TIMES), None]), None)
+    assert (times.to_pylist(), found) == ([*TIMES, None], format)
+
+
+@pytest.mark.parametrize("format", ["%m/%d/%Y %H:%M", "%H:%M on %d %m %Y", "%Y%m%d%H%M", "%Y-%d-%m %H:%M"])
+def test_a_given_format_is_followed(format):
+    assert parse_times(pa.array([TIMES[1].strftime(format)]), format)[0].to_pylist() == TIMES[1:]
+
+
+def test_dates_that_could_have_the_day_or_month_first_are_refused():
+    with pytest.raises(JoinsmithError, match='date_format = "%d/%m/%Y" or "%m/%d/%Y"'):
+        parse_times(pa.array(["03/04/2024", "05/06/2024"]), None)
+
+
+@pytest.mark.parametrize("odd", ["2024-02-30", "soon", "2024-03-10 25:00", "2024-03-10 12:00Z"])
+def test_a_row_that_is_no_time_like_the_others_is_named(odd):
+    with pytest.raises(JoinsmithError, match=r"row [12] holds"):
+        parse_times(pa.array(["2024-03-10 12:00", odd]), None)
+
+
+def test_offsets_are_read_as_instants():
+    text = ["2024-03-10T13:30+02:00", "2024-03-10 06:30:00.000000000 -0500", "2024-03-10 11:30:00 UTC"]
+    assert parse_times(pa.array(text), None)[0].to_pylist() == [datetime(2024, 3, 10, 11, 30, tzinfo=UTC)] * 3
+
+
+def test_far_dates_do_not_overflow():
+    assert parse_times(pa.array(["01/01/1650", "31/12/9999"]), None)[0].to_pylist() == [date(1650, 1, 1), date.max]
+
+
+def test_wall_clock_times_around_a_clock_change_take_the_later_reading():
+    local = pa.array([datetime(2024, 3, 10, 2, 30), datetime(2024, 11, 3, 1, 30), datetime(2024, 3, 10, 12)])
+    instants = [datetime(2024, 3, 10, 7, 30), datetime(2024, 11, 3, 6, 30), datetime(2024, 3, 10, 16)]
+    assert to_instants(local, "America/New_York").to_pylist() == instants
