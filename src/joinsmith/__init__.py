@@ -1,1 +1,45 @@
 """Learn features and a model from related tables, and get the features back as SQL."""
+
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from joinsmith.errors import JoinsmithError, JoinsmithWarning
+
+if TYPE_CHECKING:
+    from joinsmith.model.fitting import fit
+    from joinsmith.model.model import Model, load
+    from joinsmith.model.transformer import FeatureLearner
+    from joinsmith.recommend import recommend
+    from joinsmith.task import Task
+
+__all__ = ["FeatureLearner", "JoinsmithError", "JoinsmithWarning", "Model", "Task", "fit", "load", "recommend"]
+
+# scikit-learn and Numba take seconds to import, so each name is imported on first use.
+_HOMES = {
+    "FeatureLearner": "model.transformer",
+    "Model": "model.model",
+    "Task": "task",
+    "fit": "model.fitting",
+    "load": "model.model",
+    "recommend": "recommend",
+}
+
+
+class _Package(ModuleType):
+    def __getattr__(self, name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'joinsmith' has no attribute {name!r}")
+        return getattr(import_module(f"joinsmith.{_HOMES[name]}"), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Importing the subpackage `recommend` would otherwise hide the function of that name.
+        if not (name in _HOMES and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return __all__
+
+
+sys.modules[__name__].__class__ = _Package

@@ -2,7 +2,11 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 class JoinsmithError(ValueError):
@@ -14,7 +18,20 @@ class JoinsmithWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    if (collected := _collected.get()) is not None and message not in collected:
+        collected.append(message)
     warnings.warn(message, JoinsmithWarning, stacklevel=2)
+
+
+@contextmanager
+def collect_warnings() -> Iterator[list[str]]:
+    """A list that gains each distinct warning of the block. They are still shown as they arise."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

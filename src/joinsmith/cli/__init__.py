@@ -20,6 +20,7 @@ COMMANDS = {
     "predict": ("apply:predict", "Write rows with their predictions."),
     "features": ("apply:features", "Write the features of rows."),
     "sql": ("sql:sql", "Print a model's features as one SQL query."),
+    "code": ("code:code", "Print a model's pipelines as plain scikit-learn code."),
     "report": ("report:report", "Explain a model in one HTML page."),
     "recommend": ("recommend:recommend", "Rank pipelines for a task, from its description alone."),
     "catalog": ("catalog:catalog", "Show, extend and rebuild the catalogue behind the recommendations."),

@@ -42,7 +42,7 @@ class Splitter:
         return [(train, held) for train, held in splits if len(train) and len(held)]
 
     def _positions(self, rows: Index) -> NDArray[np.float64]:
-        """Where each row stands between 0 and 1, in the order that splits cut. Rows that stay together stand together."""
+        """Where each row stands between 0 and 1. Rows that must stay together stand at one place."""
         random = np.random.default_rng(self.seed)
         if self.times is not None:
             return _middles(self.times[rows])

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,10 +57,7 @@ def refusing_damage(path: Path) -> Iterator[None]:
         yield
     except JoinsmithError:
         raise
-    except (
-        zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, LookupError, TypeError,
-        AttributeError,
-    ) as error:  # fmt: skip
+    except Exception as error:
         raise JoinsmithError(f"{path} is truncated or damaged. Copy it again, or fit the model again.") from error
 
 

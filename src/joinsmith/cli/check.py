@@ -1,0 +1,26 @@
+import warnings
+from pathlib import Path
+
+from joinsmith.errors import JoinsmithWarning, collect_warnings
+
+
+def check(task: Path, /) -> None:
+    """Report match rates, leaks and other problems, without training.
+
+    Parameters
+    ----------
+    task
+        The task file.
+    """
+    from joinsmith.task import Task
+
+    loaded = Task.load(task)
+    from joinsmith.model import checking
+    from joinsmith.model.training import read_training
+    from joinsmith.report.summary import check_text
+
+    # Here the warnings are the result, so they go to standard output with the rest of it.
+    with collect_warnings() as problems, warnings.catch_warnings(action="ignore", category=JoinsmithWarning):
+        training = read_training(loaded)
+        matches = checking.check(training)
+    print(check_text(training.schema, training.target, len(training.y), matches, problems))

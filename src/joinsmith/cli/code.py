@@ -1,0 +1,14 @@
+from pathlib import Path
+
+import joinsmith
+
+
+def code(model: Path, /) -> None:
+    """Print a model's pipelines as plain scikit-learn code.
+
+    Parameters
+    ----------
+    model
+        The model file.
+    """
+    print(joinsmith.load(model).code())

@@ -1,0 +1,66 @@
+import json as jsonlib
+import sys
+from pathlib import Path
+
+from joinsmith.cli.options import Output, check_destination
+
+
+def fit(
+    task: Path,
+    /,
+    *,
+    output: Output,
+    budget: str | None = None,
+    pipelines: int | None = None,
+    advisor: str | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    max_features: int = 150,
+    max_conditions: int = 4,
+    learners: str = "windows,rules,weights",
+    json: bool = False,
+) -> None:
+    """Learn features and a model.
+
+    Parameters
+    ----------
+    task
+        The task file.
+    output
+        The model file to write.
+    budget
+        How long to take, such as 60s or 10min. Without it, the result is repeatable.
+    pipelines
+        How many of the recommended pipelines to try.
+    advisor
+        Another AutoML system, flaml or tpot, to run for up to a minute and take advice from.
+    threads
+        The number of threads. By default, one for each core.
+    seed
+        The seed of every random choice.
+    max_features
+        The most features to keep.
+    max_conditions
+        The most conditions in one feature.
+    learners
+        The feature learners to use, separated by commas.
+    json
+        Print the result as one JSON object.
+    """
+    from joinsmith.model.budget import Budget
+
+    limit = Budget.starting_now(budget)  # before the slow imports, which the user waits for too
+    from joinsmith.task import Task
+
+    loaded = Task.load(task)
+    check_destination(output, task, *(loaded.table(name).source for name in ("population", *loaded.tables)))
+    from joinsmith.model.fitting import fit_record
+    from joinsmith.model.options import learner_settings
+    from joinsmith.report.summary import summary_data, summary_text
+    from joinsmith.store.record import write_record
+
+    settings = learner_settings(learners, max_features, max_conditions, seed, threads)
+    record = fit_record(loaded, settings, limit, pipelines, advisor)
+    write_record(record, output)
+    print(jsonlib.dumps(summary_data(record)) if json else summary_text(record))
+    print(f"Wrote {output}", file=sys.stderr)

@@ -1,0 +1,45 @@
+import logging
+import re
+from pathlib import Path
+
+from joinsmith.cli.options import pairs
+from joinsmith.files import atomic
+
+
+def sql(
+    model: Path,
+    /,
+    *,
+    dialect: str = "duckdb",
+    table: list[str] | None = None,
+    top: int | None = None,
+    dbt: Path | None = None,
+) -> None:
+    """Print a model's features as one SQL query.
+
+    Parameters
+    ----------
+    model
+        The model file.
+    dialect
+        duckdb, sqlite, postgres or spark.
+    table
+        NAME=RELATION reads one table, or the population, under another name. May be repeated.
+    top
+        Only this many of the most important features.
+    dbt
+        In place of printing, write a dbt model, its sources and its column descriptions into this folder.
+    """
+    from joinsmith.sql import dbt_files, query
+    from joinsmith.store.record import read_record
+
+    record, relations = read_record(model), pairs(table, "RELATION")
+    if dbt is None:
+        print(query(record.schema, record.top(top), dialect, relations))
+        return
+    name = re.sub(r"[^a-z0-9]+", "_", f"{model.stem} features".lower()).strip("_")
+    for file, text in dbt_files(record.schema, record.top(top), name, dialect, relations).items():
+        (dbt / file).parent.mkdir(parents=True, exist_ok=True)
+        with atomic(dbt / file) as temporary:
+            temporary.write_text(text, encoding="utf-8")
+        logging.getLogger("joinsmith").info("Wrote %s", dbt / file)

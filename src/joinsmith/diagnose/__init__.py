@@ -1,0 +1,1 @@
+"""Drafting a task, and checking one."""

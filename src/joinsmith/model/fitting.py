@@ -1,0 +1,168 @@
+"""`fit`: learn features, choose and judge a model, then fit it to all the rows."""
+
+import logging
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from joinsmith.errors import collect_warnings
+from joinsmith.features.terms import Feature
+from joinsmith.learn.settings import LEARNERS, Settings
+from joinsmith.model.budget import Budget, Duration
+from joinsmith.model.checking import check_fitted
+from joinsmith.model.counts import whole_number
+from joinsmith.model.inputs import Columns, input_columns, own_features, take
+from joinsmith.model.model import Model
+from joinsmith.model.options import learner_settings
+from joinsmith.model.profiles import profile
+from joinsmith.model.training import Training, read_training
+from joinsmith.model.validation import Plan, judge, plan_validation
+from joinsmith.pipelines.ensemble import Ensemble
+from joinsmith.pipelines.search import fit_best
+from joinsmith.recommend import Ranking, Shape, recommend
+from joinsmith.recommend.advisors import ask, check_advisor
+from joinsmith.store.evidence import Evidence, Validation
+from joinsmith.store.record import Record
+from joinsmith.task import Task
+
+log = logging.getLogger("joinsmith")
+
+RELEARN_BELOW = 3_000
+"""With fewer training rows than this, the held-out ones are too many to keep from the features."""
+PROFILE_ROWS = 20_000
+ADVISOR_SECONDS = 60
+
+
+def fit(
+    task: Task | str | os.PathLike[str],
+    *,
+    budget: Duration | None = None,
+    pipelines: int | None = None,
+    advisor: str | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    max_features: int = Settings.max_features,
+    max_conditions: int = Settings.max_conditions,
+    learners: str | Sequence[str] = LEARNERS,
+) -> Model:
+    """Learn features and a model for a task, or a task file. The options are those of `joinsmith fit`."""
+    limit = Budget.starting_now(budget)
+    settings = learner_settings(learners, max_features, max_conditions, seed, threads)
+    return Model(fit_record(task if isinstance(task, Task) else Task.load(task), settings, limit, pipelines, advisor))
+
+
+def fit_record(task: Task, settings: Settings, budget: Budget, pipelines: int | None, advisor: str | None) -> Record:
+    count = None if pipelines is None else whole_number("pipelines", pipelines, 1)
+    if advisor is not None:
+        check_advisor(advisor)
+    with collect_warnings() as warnings:
+        log.info("Reading the tables")
+        training = read_training(task, seed=settings.seed)
+        return _Run(training, plan_validation(training, settings.seed), settings, budget).fit(count, advisor, warnings)
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    own: tuple[Feature, ...]
+    features: tuple[Feature, ...]
+    columns: Columns
+    """For every row."""
+
+
+@dataclass(frozen=True)
+class _Run:
+    training: Training
+    plan: Plan
+    settings: Settings
+    budget: Budget
+    seconds: Counter[str] = field(default_factory=Counter)
+
+    def fit(self, count: int | None, advisor: str | None, warnings: list[str]) -> Record:
+        training, plan, y = self.training, self.plan, self.training.y
+        relearn = bool(training.schema.joins) and len(plan.train) < RELEARN_BELOW and len(plan.search) < len(y)
+        with self._timing("features"):
+            judged = final = self._learn(plan.search, 0.25 if relearn else 0.45)
+            if relearn:
+                final = self._learn(np.arange(len(y)), 0.4)
+        matches = check_fitted(training, [*final.own, *final.features], final.columns)
+        with self._timing("model"):
+            ranking = self._rank(judged.columns, advisor)
+            ensemble, validation = self._choose(judged, ranking, count)
+            log.info("Fitting the model to all %s rows", f"{len(y):,}")
+            # The search has left time for this. If it judged wrongly, a late model is better than a worse one.
+            ensemble = ensemble.refit(final.columns, y, None if self.budget.end is None else self.budget.end + 1)
+        sample = training.sample(PROFILE_ROWS)
+        evidence = Evidence(
+            rows=len(y),
+            validation=validation,
+            matches=matches,
+            profiles=tuple(profile(final.columns[f.name][sample], y[sample], training.target) for f in final.features),
+            pipelines=ensemble.summary(),
+            recommendation=ranking.to_json(),
+            warnings=tuple(warnings),
+            feature_seconds=self.seconds["features"],
+            model_seconds=self.seconds["model"],
+        )
+        schema, target = training.schema, training.target
+        return Record(training.task, schema, target, final.own, final.features, evidence, ensemble.to_files())
+
+    def _learn(self, rows: NDArray, share: float) -> _Inputs:
+        training = self.training
+        if training.schema.joins:
+            log.info("Learning features from %s rows", f"{len(rows):,}")
+        features = training.learn(rows, replace(self.settings, deadline=self.budget.deadline(share)))
+        own = own_features(training.schema, features)
+        terms = [feature.term for feature in (*own, *features)]
+        values = training.database.evaluate(terms, training.rows, self.settings.threads)
+        return _Inputs(own, features, input_columns(training.schema, training.rows, [*own, *features], values))
+
+    def _rank(self, columns: Columns, advisor: str | None) -> Ranking:
+        training, kind = self.training, self.training.target.kind
+        names = [name for table, held in training.schema.tables.items() for name in (table, *held.columns)]
+        text = training.task.description.strip() or " ".join([training.task.target, *names])
+        columns, y = take(columns, self.plan.train), training.y[self.plan.train]
+        end = self.budget.deadline(0.4)
+        seconds = ADVISOR_SECONDS if end is None else min(ADVISOR_SECONDS, end - time.monotonic())
+        advice = None if advisor is None else ask(advisor, columns, y, kind, seconds)
+        return recommend(text, kind, advice=advice, shape=Shape.of(columns, y, kind))
+
+    def _choose(self, inputs: _Inputs, ranking: Ranking, count: int | None) -> tuple[Ensemble, Validation]:
+        training, plan, target = self.training, self.plan, self.training.target
+
+        def search(columns: Columns, count: int | None, share: float) -> Ensemble:
+            return fit_best(
+                ranking.pipelines,
+                take(columns, plan.train),
+                training.y[plan.train],
+                kind=target.kind,
+                metric=target.metric,
+                folds=plan.folds,
+                classes=len(target.classes) or None,
+                count=count,
+                deadline=self.budget.deadline(share),
+                threads=self.settings.threads,
+                seed=self.settings.seed,
+            )
+
+        learned = {feature.name for feature in inputs.features}
+        own = {name: values for name, values in inputs.columns.items() if name not in learned}
+        by_own_columns = None
+        if own and learned:
+            log.info("Fitting a model to the population's own columns, for comparison")
+            by_own_columns = search(own, 1, 0.15).predict(take(own, plan.held))
+        log.info("Choosing the model")
+        ensemble = search(inputs.columns, count, 1.0)
+        predicted = ensemble.predict(take(inputs.columns, plan.held))
+        return ensemble, judge(target, training.y, plan, predicted, by_own_columns if learned else predicted)
+
+    @contextmanager
+    def _timing(self, stage: str) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.seconds[stage] += time.monotonic() - started  # type: ignore[assignment]

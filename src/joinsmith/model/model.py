@@ -1,0 +1,151 @@
+"""The fitted model as Python users hold it."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from joinsmith.errors import JoinsmithError
+from joinsmith.features.schema import POPULATION
+from joinsmith.features.wording import sentence
+from joinsmith.model.counts import thread_count
+from joinsmith.model.outputs import beside, beside_frame
+from joinsmith.model.scoring import Apply, Scorer, Tables
+from joinsmith.sources import conform, in_batches, is_frame, like, rows_at
+from joinsmith.store.evidence import Validation
+from joinsmith.store.record import Record, read_record, write_record
+from joinsmith.task import Task
+
+Sources = Mapping[str, Any]
+
+
+class Model:
+    """Learned features and the estimators that use them. `fit` and `load` make one.
+
+    `rows` is a frame, a dict or a path. A frame comes back in its own library, and a file as an Arrow table. The other
+    tables are read afresh from the task's sources, except those that `tables` replaces.
+    """
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._scorer = Scorer(record)
+
+    @property
+    def task(self) -> Task:
+        return self._record.task
+
+    @property
+    def validation(self) -> Validation:
+        """The score on held-out rows, with its standard error and the scores to compare it with."""
+        return self._record.evidence.validation
+
+    @property
+    def sentences(self) -> dict[str, str]:
+        """Each feature in words, by name, from the most important down."""
+        return {feature.name: sentence(self._record.schema, feature.term) for feature in self._record.features}
+
+    def predict(
+        self,
+        rows: Any = None,
+        *,
+        tables: Sources | None = None,
+        at: str | float | date | None = None,
+        precomputed: bool = False,
+        threads: int | None = None,
+    ) -> Any:
+        """The rows, then `prediction`, then `probability` or a probability for each class.
+
+        `at`, in place of rows, scores every entity of a `[labels]` task. `precomputed` rows come from `sql`.
+        """
+        task = self.task.with_sources(tables or {})
+        rows = rows_to_predict(self._record, task, rows, at, precomputed)
+        scorer = self._scorer.precomputed if precomputed else self._scorer
+        pieces = batches(scorer.record, task, rows, scorer.predictions, threads)
+        if is_frame(rows) or isinstance(rows, Mapping):
+            return beside_frame(rows, pa.concat_tables(result for _, result in pieces))
+        return pa.concat_tables((beside(*piece) for piece in pieces), promote_options="permissive")
+
+    def features(self, rows: Any, *, tables: Sources | None = None, threads: int | None = None) -> Any:
+        """The features alone, one row for each of the rows."""
+        pieces = batches(self._record, self.task.with_sources(tables or {}), rows, self._scorer.features, threads)
+        return like(pa.concat_tables(result for _, result in pieces), rows)
+
+    def bind(self, tables: Sources | None = None) -> "BoundModel":
+        """Load and index the tables once, for serving. Bind again to see newer rows."""
+        schema, task = self._record.schema, self.task.with_sources(tables or {})
+        loaded = {name: conform(schema, task, name) for name in schema.tables if name != POPULATION}
+        read = partial(conform, schema, task, POPULATION)
+        return BoundModel(read, *self._scorer.bind(loaded))
+
+    def sql(self, dialect: str = "duckdb", *, tables: Mapping[str, str] | None = None, top: int | None = None) -> str:
+        """One query for the population's columns and the features. `tables` maps the task's names to relations."""
+        from joinsmith.sql import query
+
+        return query(self._record.schema, self._record.top(top), dialect, tables)
+
+    def code(self) -> str:
+        """The chosen pipelines as a module of plain scikit-learn and LightGBM."""
+        return self._scorer.ensemble.code()
+
+    def report(self) -> str:
+        """The page that `joinsmith report` writes."""
+        from joinsmith.report.html import page
+
+        return page(self._record)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file. Sources are stored as paths relative to it; frames and passwords are left out."""
+        write_record(self._record, Path(path))
+
+    def __reduce__(self) -> tuple[type, tuple[Record]]:
+        return Model, (self._record,)
+
+    def __repr__(self) -> str:
+        record = self._record
+        score = "" if self.validation.score is None else f", {record.target.metric} {self.validation.score:.4g}"
+        return f'<joinsmith.Model of "{record.schema.target}": {len(record.features)} features{score}>'
+
+    def _repr_html_(self) -> str:
+        from joinsmith.report.html import short_form
+
+        return short_form(self._record)
+
+
+@dataclass(frozen=True, repr=False)
+class BoundModel:
+    """A model with its tables in memory. A call's cost depends on the rows given, and not on the tables' size."""
+
+    _read: Callable[[Any], pa.Table]
+    _features: Apply
+    _predict: Apply
+
+    def predict(self, rows: Any) -> Any:
+        """As `Model.predict`. One row may be a dict, and comes back as one."""
+        return beside_frame(rows, self._predict(self._read(rows)))
+
+    def features(self, rows: Any) -> Any:
+        return like(self._features(self._read(rows)), rows)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model file. Nothing in it is run as code."""
+    return Model(read_record(Path(path)))
+
+
+def rows_to_predict(record: Record, task: Task, rows: Any, at: str | float | date | None, precomputed: bool) -> Any:
+    if (rows is None) == (at is None) or (precomputed and rows is None):
+        raise JoinsmithError("Give either the rows to predict or, for a [labels] task, a time to predict at (--at).")
+    return rows if at is None else rows_at(record.schema, task, at)
+
+
+def batches(
+    record: Record, task: Task, rows: Any, prepare: Callable[[Tables, int], Apply], threads: int | None
+) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """Pieces of the rows as given, each with its results."""
+    count = thread_count(threads)
+    return in_batches(record.schema, task, rows, lambda tables: prepare(tables, count))

@@ -1,0 +1,30 @@
+"""How the target varies with a feature, for the report's plots."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from joinsmith.store.evidence import Bin, Profile, Target
+
+BINS = 10
+
+
+def profile(values: NDArray, y: NDArray, target: Target) -> Profile:
+    """Bin the feature by its quantiles. Of many classes, follow the one whose share varies most between the bins."""
+    known = ~np.isnan(values)
+    edges = np.unique(values[known])
+    if len(edges) > BINS:
+        edges = np.unique(np.quantile(values[known], np.linspace(0, 1, BINS + 1)[1:], method="lower"))
+    bins = np.searchsorted(edges, values)  # NaN sorts last, into a bin of its own
+    members = [np.flatnonzero(bins == each) for each in np.unique(bins)]
+    of_class = None
+    if target.kind != "regression":
+        counts = np.array([np.bincount(y[rows], minlength=len(target.classes)) for rows in members])
+        expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(y)
+        of_class = 1 if target.kind == "binary" else int(np.abs(counts - expected).sum(axis=0).argmax())
+        y = y == of_class
+
+    def summarise(rows: NDArray) -> Bin:
+        low, high = (float(values[rows].min()), float(values[rows].max())) if known[rows[0]] else (None, None)
+        return Bin(low, high, len(rows), float(y[rows].mean()))
+
+    return Profile(tuple(map(summarise, members)), of_class)

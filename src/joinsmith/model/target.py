@@ -1,0 +1,116 @@
+"""From a target column to numbers, and from a model's numbers back to the columns that `predict` writes."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from joinsmith.errors import JoinsmithError, suggest, warn
+from joinsmith.store.evidence import Label, Target
+from joinsmith.task import Task
+
+MAX_CLASSES = 200
+MAX_GUESSED_CLASSES = 10
+RARE = 5
+METRICS = {
+    "binary": ("auc", "average_precision", "accuracy", "logloss"),
+    "multiclass": ("accuracy", "logloss", "auc", "average_precision"),
+    "regression": ("rmse", "mae"),
+}
+"""The metrics of each kind of task, its default first."""
+
+
+def encode_target(task: Task, column: pa.Array) -> tuple[Target, NDArray]:
+    """Settle the kind, the metric and the classes, and give the target as floats or class codes."""
+    place = f'The target "{task.target}"'
+    if pa.types.is_floating(column.type) and pc.all(pc.equal(column, pc.round(column))).as_py():
+        # A column of integers that had nulls arrives as floats. Its classes are still 0 and 1, not 0.0 and 1.0.
+        column = column.cast(pa.int64()) if pc.max(pc.abs(column)).as_py() < 2**53 else column
+    levels = pc.unique(column).sort()
+    kind = task.kind or _infer_kind(task, levels)
+    metric = task.metric or METRICS[kind][0]
+    if metric not in METRICS[kind]:
+        raise JoinsmithError(f'{place} is {kind}, which "{metric}" cannot score. {suggest("", METRICS[kind])}')
+    if kind == "regression":
+        if pa.types.is_string(column.type):
+            raise JoinsmithError(f'{place} holds text, such as "{levels[-1]}". Regression needs numbers.')
+        if task.positive is not None:
+            raise JoinsmithError(f"{place} is a quantity, so it has no positive class. Remove `positive`.")
+        return Target("regression", metric), column.cast(pa.float64(), safe=False).to_numpy()
+    if len(levels) > MAX_CLASSES:
+        raise JoinsmithError(
+            f"{place} has {len(levels):,} classes, past the limit of {MAX_CLASSES}."
+            ' Merge the rare ones or, if it is a quantity, set kind = "regression".'
+        )
+    classes = levels.to_pylist()
+    if kind == "binary" and len(classes) > 2:
+        shown = ", ".join(f'"{label}"' for label in classes[:6])
+        raise JoinsmithError(
+            f'{place} has {len(classes)} values, not two: {shown}. Mend them, or set kind = "multiclass".'
+        )
+    positive = _find_positive(task, classes)
+    if len(classes) == 2 and positive == 0:
+        classes, positive = classes[::-1], 1
+    if metric == "average_precision" and len(classes) == 2 and positive is None:
+        raise JoinsmithError(f'{place} needs a positive class for its metric. Add: positive = "{classes[1]}"')
+    codes = pc.index_in(column, pa.array(classes, column.type)).to_numpy().astype(np.intp)
+    _warn_of_rare_classes(place, classes, np.bincount(codes))
+    return Target("binary" if len(classes) == 2 else "multiclass", metric, tuple(classes), positive), codes
+
+
+def prediction_columns(target: Target, predicted: NDArray) -> dict[str, pa.Array]:
+    """`prediction`, then `probability` where there is a positive class, else one probability for each class."""
+    if target.kind == "regression":
+        return {"prediction": pa.array(predicted, pa.float64())}
+    columns = {"prediction": pa.array(target.classes).take(predicted.argmax(axis=1))}
+    if target.positive is not None:
+        return columns | {"probability": pa.array(predicted[:, target.positive], pa.float64())}
+    for code, label in enumerate(target.classes):
+        columns[f"probability_{label}"] = pa.array(predicted[:, code], pa.float64())
+    return columns
+
+
+def _infer_kind(task: Task, levels: pa.Array) -> str:
+    classes = "binary" if len(levels) == 2 else "multiclass"
+    if task.metric is not None:
+        return "regression" if task.metric in METRICS["regression"] else classes
+    if task.labels is not None and not pa.types.is_boolean(levels.type):
+        return "regression" if task.labels.aggregate not in ("any", "none") else classes
+    if len(levels) == 2 or task.positive is not None or pa.types.is_string(levels.type):
+        return classes
+    if pa.types.is_integer(levels.type) and len(levels) <= MAX_GUESSED_CLASSES:
+        warn(
+            f'The target "{task.target}" has {len(levels)} whole values, and is read as classes.'
+            ' Set kind = "regression" if it is a quantity, or kind = "multiclass" to confirm.'
+        )
+        return classes
+    return "regression"
+
+
+def _find_positive(task: Task, classes: list[Label]) -> int | None:
+    spellings = [_spell(label) for label in classes]
+    if task.positive is None:
+        return spellings.index("1") if len(classes) == 2 and "1" in spellings else None
+    if task.positive in classes:
+        return classes.index(task.positive)
+    if spellings.count(_spell(task.positive)) == 1:
+        return spellings.index(_spell(task.positive))
+    raise JoinsmithError(
+        f'The target "{task.target}" has no class "{task.positive}", which `positive` names. '
+        + suggest(str(task.positive), map(str, classes))
+    )
+
+
+def _spell(label: Label) -> str:
+    """One spelling for true, "TRUE", 1 and "1", since a task file and a data file seldom agree on the type."""
+    text = str(label).casefold()
+    return {"true": "1", "false": "0"}.get(text, text)
+
+
+def _warn_of_rare_classes(place: str, classes: list[Label], counts: NDArray) -> None:
+    rare = [f'"{label}" ({count})' for label, count in zip(classes, counts, strict=True) if count < RARE]
+    if rare:
+        warn(
+            f"{place} has rare classes, with under {RARE} rows: {', '.join(rare[:8])}{', …' if len(rare) > 8 else '.'}"
+            " The model can hardly learn them. Merge them with another class, or add rows."
+        )

@@ -1,0 +1,173 @@
+"""Choosing the rows that judge a model, and judging it there."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import roc_curve
+
+from joinsmith.errors import JoinsmithError, warn
+from joinsmith.features.schema import POPULATION
+from joinsmith.features.wording import duration
+from joinsmith.model.splits import NO_TIME, Index, Split, Splitter
+from joinsmith.model.training import Training
+from joinsmith.pipelines.metrics import loss, score
+from joinsmith.sources import moment
+from joinsmith.store.evidence import Target, Validation
+
+HELD_OUT = 1 / 5
+TUNING = 1 / 8
+MIN_TUNING_ROWS = 800
+BLOCKS = 20
+CURVE_BINS = 10
+
+
+@dataclass(frozen=True)
+class Plan:
+    splitter: Splitter
+    train: Index
+    held: Index
+    search: Index
+    """The training rows that features are learned from."""
+    folds: list[Split]
+    """For choosing pipelines, as positions in `train`."""
+    words: str
+
+
+def plan_validation(training: Training, seed: int) -> Plan:
+    splitter, (train, held), words = _hold_out(training, seed)
+    # Features fit the rows that they were learned from, so a model tuned on those rows would trust them too much.
+    search, tuning = splitter.hold_out(train, TUNING)
+    if training.schema.joins and len(tuning) >= MIN_TUNING_ROWS and _usable(training, (search, tuning), len(train)):
+        folds = [(search, tuning)]
+    else:
+        search, folds = train, _folds(training, splitter, train)
+    folds = [(np.searchsorted(train, inner), np.searchsorted(train, outer)) for inner, outer in folds]
+    return Plan(splitter, train, held, search, folds, words)
+
+
+def judge(target: Target, y: NDArray, plan: Plan, predicted: NDArray, by_own_columns: NDArray | None) -> Validation:
+    """Score predictions for the held-out rows, and warn if they are no better than a constant guess."""
+    truth, metric = y[plan.held], target.metric
+    if not _scorable(metric, truth):
+        warn(f'There is no validation score: the {len(truth):,} held-out rows are too few or too alike for "{metric}".')
+        return Validation(plan.words, len(truth))
+    constant = _constant_guess(target, y[plan.train], len(truth))
+    kept = [rows for rows in _without_each_block(plan) if _scorable(metric, truth[rows])]
+    losses = np.array([[loss(metric, truth[rows], guess[rows]) for guess in (predicted, constant)] for rows in kept])
+    gain = loss(metric, truth, constant) - loss(metric, truth, predicted)
+    result = Validation(
+        split=plan.words,
+        rows=len(truth),
+        score=score(metric, truth, predicted),
+        standard_error=_jackknife_error(losses[:, 0]),
+        constant_score=score(metric, truth, constant),
+        own_columns_score=score(metric, truth, constant if by_own_columns is None else by_own_columns),
+        signal=bool(gain > 2 * _jackknife_error(losses[:, 1] - losses[:, 0])),
+    )
+    if not result.signal:
+        warn(
+            f"No signal: the validation {metric} of {result.score:.4g} ± {result.standard_error:.2g} is not clearly"
+            f" better than a constant guess's {result.constant_score:.4g}. Do not rely on this model."
+        )
+    return _with_curves(result, target, truth, predicted)
+
+
+def _hold_out(training: Training, seed: int) -> tuple[Splitter, Split, str]:
+    task, rows = training.task, np.arange(len(training.y))
+    strata = np.zeros(len(rows), int) if training.target.kind == "regression" else training.y
+    random = Splitter(strata, groups=training.groups, seed=seed)
+    together = f', keeping each "{task.validation.group}" together' if training.groups is not None else ""
+    column, after = training.schema.tables[POPULATION].time, task.validation.after
+    if column is None and after is not None:
+        raise JoinsmithError(f"{task.place('[validation]')}: `after` needs a `time` column in [population].")
+    if column is not None:
+        times = training.rows[column].cast("int64").fill_null(NO_TIME).to_numpy()
+        timed = replace(random, times=times, gap=task.gap)
+        gap = f", after a gap of {duration(task.gap)}" if task.gap else ""
+        split = timed.hold_out(rows, HELD_OUT, None if after is None else moment(training.schema, task, after))
+        if after is not None and not (len(split[1]) and _usable(training, split, 0)):
+            raise JoinsmithError(
+                f"{task.place('[validation]')}: after = {after} leaves {len(split[0]):,} rows to train on and"
+                f" {len(split[1]):,} to validate on{gap}. Choose a time with varied targets on both sides."
+            )
+        if after is not None:
+            return timed, split, f"the rows later than {after}{gap}{together}"
+        if _usable(training, split, len(rows)):
+            return timed, split, f"the latest rows{gap}{together}"
+        if times.min() < times.max():
+            warn(
+                f"The rows cannot be split in time{gap}: one side would be too small, or have one target value."
+                " They are split at random, so the validation score may be too good."
+            )
+    split = random.hold_out(rows, HELD_OUT)
+    if not len(split[0]) or np.ptp(training.y[split[0]]) == 0:
+        split = rows, rows[:0]
+    return random, split, f"a random fifth{together}"
+
+
+def _usable(training: Training, split: Split, total: int) -> bool:
+    train, held = (training.y[rows] for rows in split)
+    return len(train) >= max(total / 10, 5) and np.ptp(train) > 0 and _scorable(training.target.metric, held)
+
+
+def _scorable(metric: str, truth: NDArray) -> bool:
+    return len(truth) >= 2 and (metric not in ("auc", "average_precision") or np.ptp(truth) > 0)
+
+
+def _folds(training: Training, splitter: Splitter, train: Index) -> list[Split]:
+    for each in (splitter, Splitter(splitter.strata, seed=splitter.seed)):
+        if len(train) >= 50_000:
+            folds = [each.hold_out(train, HELD_OUT)]
+        else:
+            folds = each.folds(train, 5 if len(train) < 5_000 else 3)
+        if folds := [fold for fold in folds if _usable(training, fold, len(train))]:
+            return folds
+    return [(train, train)]
+
+
+def _constant_guess(target: Target, y: NDArray, rows: int) -> NDArray:
+    if target.kind == "regression":
+        return np.full(rows, np.median(y) if target.metric == "mae" else y.mean())
+    return np.tile(np.bincount(y, minlength=len(target.classes)) / len(y), (rows, 1))
+
+
+def _without_each_block(plan: Plan) -> list[Index]:
+    """Rows of one group, or close in time, tend to err together, so the jackknife leaves them out together."""
+    order = np.random.default_rng(0).permutation(len(plan.held))
+    for key in (plan.splitter.times, plan.splitter.groups):
+        if key is not None:
+            order = order[np.argsort(key[plan.held][order], kind="stable")]
+    blocks = np.array_split(np.arange(len(order)), min(BLOCKS, len(order)))
+    return [np.delete(order, block) for block in blocks]
+
+
+def _jackknife_error(estimates: NDArray) -> float:
+    return float(np.sqrt((len(estimates) - 1) * estimates.var()))
+
+
+def _with_curves(result: Validation, target: Target, truth: NDArray, predicted: NDArray) -> Validation:
+    if target.kind == "regression":
+        residuals = [
+            (predicted[rows].mean(), *np.percentile(truth[rows] - predicted[rows], [10, 50, 90]))
+            for rows in _bins(predicted)
+        ]
+        return replace(result, residuals=_points(residuals))
+    if target.kind == "binary":
+        chance, outcome = predicted[:, 1], truth
+        if np.ptp(truth):
+            curve = np.column_stack(roc_curve(truth, chance)[:2])
+            result = replace(result, roc=_points(curve[np.unique(np.linspace(0, len(curve) - 1, 100).astype(int))]))
+    else:
+        chance, outcome = predicted.max(axis=1), predicted.argmax(axis=1) == truth
+    return replace(result, calibration=_points([(chance[rows].mean(), outcome[rows].mean()) for rows in _bins(chance)]))
+
+
+def _bins(values: NDArray) -> list[Index]:
+    edges = np.quantile(values, np.linspace(0, 1, min(CURVE_BINS, len(values) // 10 + 1) + 1)[1:-1])
+    bins = np.searchsorted(edges, values)
+    return [np.flatnonzero(bins == each) for each in np.unique(bins)]
+
+
+def _points(rows: object) -> tuple:
+    return tuple(map(tuple, np.asarray(rows, float).tolist()))

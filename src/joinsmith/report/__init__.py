@@ -1,0 +1,1 @@
+"""A model explained: as text for the terminal, and as an HTML page."""

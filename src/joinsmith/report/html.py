@@ -1,0 +1,68 @@
+"""The report: one page with no script and no other file, and its short form for a notebook."""
+
+from dataclasses import dataclass
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from joinsmith.features.wording import sentence
+from joinsmith.report import importance, plots
+from joinsmith.report.diagram import schema_diagram
+from joinsmith.report.summary import SHOWN, figure, scores
+from joinsmith.sql import expression
+from joinsmith.store.evidence import Profile
+from joinsmith.store.record import Record
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("joinsmith.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
+_TEMPLATES.filters |= {"figure": figure, "count": "{:,}".format, "percent": "{:.1%}".format}
+
+
+@dataclass(frozen=True)
+class _Shown:
+    name: str
+    importance: float
+    sentence: str
+    sql: str
+    plot: Markup
+
+
+def page(record: Record) -> str:
+    schema, features = record.schema, record.features
+    return _TEMPLATES.get_template("page.html").render(
+        record=record,
+        scores=scores(record),
+        features=_show(record, len(features)),
+        plots=plots,
+        diagram=schema_diagram(schema, record.evidence.matches),
+        tables=importance.by_table(schema, features),
+        columns=importance.by_column(schema, features),
+        windows=importance.by_window(schema, features),
+    )
+
+
+def short_form(record: Record) -> str:
+    return _TEMPLATES.get_template("short.html").render(
+        record=record, scores=scores(record), features=_show(record, SHOWN)
+    )
+
+
+def _show(record: Record, count: int) -> list[_Shown]:
+    return [
+        _Shown(
+            feature.name,
+            feature.importance,
+            sentence(record.schema, feature.term),
+            expression(record.schema, feature.term),
+            plots.profile_plot(profile, _measure(record, profile)),
+        )
+        for feature, profile in zip(record.features[:count], record.evidence.profiles, strict=False)
+    ]
+
+
+def _measure(record: Record, profile: Profile) -> str:
+    label = None if profile.of_class is None else record.target.classes[profile.of_class]
+    if label is None:
+        return f"mean {record.schema.target}"
+    return f"share of {record.schema.target if label == 1 and record.target.kind == 'binary' else label}"

@@ -1,0 +1,81 @@
+"""What `fit`, `check` and `demo` print."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from joinsmith.features.schema import Schema
+from joinsmith.features.wording import join_words, sentence
+from joinsmith.sql import expression
+from joinsmith.store.evidence import Matches, Target
+from joinsmith.store.record import Record
+
+SHOWN = 5
+
+
+def summary_data(record: Record) -> dict[str, Any]:
+    evidence, validation = record.evidence, record.evidence.validation
+    return {
+        "kind": record.target.kind,
+        "metric": record.target.metric,
+        "validation_score": validation.score,
+        "standard_error": validation.standard_error,
+        "own_columns_score": validation.own_columns_score,
+        "constant_score": validation.constant_score,
+        "signal": validation.signal,
+        "rows": evidence.rows,
+        "validation_rows": validation.rows,
+        "features": len(record.features),
+        "feature_seconds": round(evidence.feature_seconds, 3),
+        "model_seconds": round(evidence.model_seconds, 3),
+        "pipelines": {member["name"]: member["weight"] for member in evidence.pipelines["members"]},
+        "warnings": evidence.warnings,
+    }
+
+
+def scores(record: Record) -> list[tuple[str, float]]:
+    """The validation score, then those to compare it with."""
+    validation = record.evidence.validation
+    found = [
+        ("With learned features" if record.features else "The model", validation.score),
+        ("Without learned features", validation.own_columns_score if record.features else None),
+        ("A constant guess", validation.constant_score),
+    ]
+    return [(name, score) for name, score in found if score is not None]
+
+
+def figure(value: float) -> str:
+    """Four significant digits, and no exponent for sums of money."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def summary_text(record: Record, with_sql: bool = False) -> str:
+    validation = record.evidence.validation
+    lines = ["There is no validation score."]
+    if validation.score is not None:
+        lines = [f"Validation {record.target.metric}, on {validation.rows:,} held-out rows ({validation.split}):"]
+        lines += [f"  {name:<26}{figure(score)}" for name, score in scores(record)]
+        lines[1] += f" ± {validation.standard_error:.2g}"
+        if not validation.signal:
+            lines.append("No signal: the model is not clearly better than a constant guess.")
+    if record.features:
+        lines += ["", f"The best of {len(record.features)} features:"]
+    elif record.schema.joins:
+        lines += ["", "No feature of the joined tables helped, so the model uses the population's own columns."]
+    for feature in record.features[:SHOWN]:
+        lines += [f"  {feature.importance:4.0%}  {feature.name}", f"        {sentence(record.schema, feature.term)}"]
+        if with_sql:
+            lines.append(textwrap.indent(expression(record.schema, feature.term), " " * 8))
+    return "\n".join(lines)
+
+
+def check_text(schema: Schema, target: Target, rows: int, matches: Sequence[Matches], problems: Sequence[str]) -> str:
+    lines = [f'{rows:,} rows. The target "{schema.target}" is {target.kind}, scored by {target.metric}.']
+    if matches:
+        names = [join_words(schema, each.path) for each in matches]
+        width = max(map(len, names))
+        lines += ["", f"{'Join':<{width}}  Kind     Rows with a match  Mean matches       Most"]
+        for name, each in zip(names, matches, strict=True):
+            kind = "to one " if schema.joins[each.path[-1]].to_one else "to many"
+            lines.append(f"{name:<{width}}  {kind}  {each.rate:17.1%}  {each.mean:12,.1f}  {each.most:9,}")
+    return "\n".join([*lines, "", *([f"warning: {problem}" for problem in problems] or ["No problems found."])])

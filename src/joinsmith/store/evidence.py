@@ -1,0 +1,83 @@
+"""What `fit` found out, kept with the model so that its report needs no data."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from joinsmith.features.schema import Path
+
+Label = bool | int | float | str
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Target:
+    kind: Literal["binary", "multiclass", "regression"]
+    metric: str
+    classes: tuple[Label, ...] = ()
+    """The label of each class code. A binary target's positive class, if it has one, is last."""
+    positive: int | None = None
+    """The code of the class that `probability` is about."""
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Scores on rows that played no part in any choice. A score is None where those rows cannot give one."""
+
+    split: str
+    """How the rows were chosen, in words."""
+    rows: int
+    score: float | None = None
+    standard_error: float | None = None
+    constant_score: float | None = None
+    own_columns_score: float | None = None
+    signal: bool = False
+    """Whether the model beats the constant guess by two standard errors of their difference."""
+    roc: tuple[Point, ...] = ()
+    calibration: tuple[Point, ...] = ()
+    """Mean prediction and mean outcome, in bins of the prediction. With many classes, of the likeliest class."""
+    residuals: tuple[tuple[float, float, float, float], ...] = ()
+    """Mean prediction, and the 10th, 50th and 90th percentile of target minus prediction, in bins of the prediction."""
+
+
+@dataclass(frozen=True)
+class Matches:
+    """How many visible rows a path gives a population row, on a sample."""
+
+    path: Path
+    rate: float
+    """The share of population rows with at least one."""
+    mean: float
+    most: int
+
+
+@dataclass(frozen=True)
+class Bin:
+    low: float | None
+    """None, as is `high`, for the rows where the feature is null."""
+    high: float | None
+    rows: int
+    mean: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The mean target, or the share of one class, in bins of a feature."""
+
+    bins: tuple[Bin, ...]
+    of_class: int | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    rows: int
+    validation: Validation
+    matches: tuple[Matches, ...]
+    profiles: tuple[Profile, ...]
+    """One for each feature."""
+    pipelines: dict
+    """The ensemble's members and all the pipelines that were tried."""
+    recommendation: dict
+    """The ranking that they came from, with its similar datasets."""
+    warnings: tuple[str, ...]
+    feature_seconds: float
+    model_seconds: float

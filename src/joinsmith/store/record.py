@@ -1,0 +1,61 @@
+"""All that a fitted model consists of, and its way into and out of a model file."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from joinsmith.errors import JoinsmithError
+from joinsmith.features.codec import decode_features, decode_schema, encode_features, encode_schema
+from joinsmith.features.schema import Schema
+from joinsmith.features.terms import Feature
+from joinsmith.store.archive import read_archive, refusing_damage, write_archive
+from joinsmith.store.evidence import Evidence, Target
+from joinsmith.task import Task
+
+
+@dataclass(frozen=True)
+class Record:
+    task: Task
+    schema: Schema
+    target: Target
+    own: tuple[Feature, ...]
+    """The model's numeric inputs from the population's own columns."""
+    features: tuple[Feature, ...]
+    evidence: Evidence
+    estimators: Mapping[str, bytes]
+    """Left undecoded, so that features, SQL and the report open whatever library versions are installed."""
+
+    def top(self, count: int | None) -> tuple[Feature, ...]:
+        """The most important features, or all of them."""
+        if count is not None and count < 1:
+            raise JoinsmithError(f"top must be 1 or more, not {count}.")
+        return self.features[:count]
+
+
+def write_record(record: Record, path: Path) -> None:
+    manifest = {
+        "task": record.task.to_data(path.absolute().parent),
+        "schema": encode_schema(record.schema),
+        "target": asdict(record.target),
+        "own": encode_features(record.own),
+        "features": encode_features(record.features),
+        "evidence": asdict(record.evidence),
+    }
+    write_archive(path, manifest, record.estimators)
+
+
+def read_record(path: Path) -> Record:
+    manifest, estimators = read_archive(path)
+    with refusing_damage(path):
+        schema = decode_schema(manifest["schema"])
+        return Record(
+            task=Task.from_data(manifest["task"], path.absolute().parent),
+            schema=schema,
+            target=TypeAdapter(Target).validate_python(manifest["target"]),
+            own=decode_features(manifest["own"], schema),
+            features=decode_features(manifest["features"], schema),
+            evidence=TypeAdapter(Evidence).validate_python(manifest["evidence"]),
+            estimators=estimators,
+        )
