@@ -19,7 +19,7 @@ from joinsmith.features.terms import (
 from joinsmith.features.wording import names, sentence
 from tests.features.shop import AMOUNT, CHANNEL, LINES, ORDERS, PLACED, SHOP
 
-WEB = InSet(CHANNEL, ("web",))
+WEB, APP = InSet(CHANNEL, ("web",)), InSet(CHANNEL, ("app",))
 SAME_HOUR = Comparison(Calendar(PLACED, "hour"), "=", Calendar(Column((), "time"), "hour"))
 GROUPS = tuple((tuple(f"c{group}{n}" for n in range(9)), group - 1.5) for group in range(4))
 CASES = [
@@ -28,48 +28,67 @@ CASES = [
         "orders_sum_amount_90d_if_channel",
         'Sum of orders.amount in the last 90 days, where channel is "web" or "app"',
     ),
-    (Aggregate(ORDERS, "min", Since(PLACED)), "orders_days_since_last", "Days since the last orders row"),
+    (Aggregate(ORDERS, "min", Since(PLACED)), "orders_days_since_last", "Days since the last row of orders"),
     (
         Aggregate(ORDERS, "last", AMOUNT, Window(older_than=DAY // 8)),
         "orders_last_amount_lag_3h",
-        "Latest value of orders.amount more than 3 hours ago",
+        "Latest orders.amount from over 3 hours ago",
     ),
     (
         Aggregate(ORDERS, "avg", Indicator(WEB), Window(DAY)),
         "orders_share_channel_web_1d",
-        'Share of orders rows in the last day in which channel is "web"',
+        'Share of orders in the last day in which channel is "web"',
     ),
     (
         Aggregate(ORDERS, "avg", AMOUNT, where=((SAME_HOUR,),)),
-        "orders_avg_amount_if_same_hour",
-        "Average of orders.amount, where placed has the same hour as this row's time",
+        "orders_avg_amount_same_hour",
+        "Average orders.amount, where the hour is the same as this row's",
     ),
     (
         Arithmetic(Aggregate(ORDERS, "count", window=Window(7 * DAY)), "-", Aggregate(ORDERS, "count")),
         "orders_count_7d_minus_all",
-        "Number of orders rows in the last 7 days, minus the same over all time",
+        "Number of orders in the last 7 days, minus the same over all time",
     ),
     (
         Aggregate(ORDERS, "max", Aggregate(LINES, "count")),
         "orders_max_lines_count",
-        "Maximum of (number of lines rows) per orders row",
+        "Highest number of lines per row of orders",
     ),
     (
         Aggregate(ORDERS, "count", where=((WEB, AgeLimit(37 * DAY)), (Threshold(AMOUNT, 9.5, above=True),))),
         "orders_count_if_channel_web",
-        'Number of orders rows, where channel is "web" and the row is at most 37 days old, '
-        "or where amount is above 9.5",
+        'Number of orders, where channel is "web" and the row is at most 37 days old, or where amount is above 9.5',
     ),
     (
         Aggregate(ORDERS, "sum", Weights(CHANNEL, GROUPS)),
-        "orders_sum_channel_weight",
-        'Sum of weights by channel (4 groups, from +1.5 for "c30", "c31" or 7 others '
-        'to -1.5 for "c00", "c01" or 7 others) over orders',
+        "orders_sum_channel_score",
+        'Total score of orders, each scored by channel (highest +1.5 for "c30", "c31" or 7 others; '
+        'lowest -1.5 for "c00", "c01" or 7 others)',
     ),
     (
-        Aggregate(ORDERS, "sum", Arithmetic(Steps(Since(PLACED), ((7, 2),), 0.5), "*", AMOUNT)),
-        "orders_sum_age_weight_times_amount",
-        "Sum of amount times weights by days since placed (+2 up to 7, else +0.5) over orders",
+        Aggregate(ORDERS, "sum", Arithmetic(Steps(Since(PLACED), ((1 / 86_400, 2), (1 / 3, 0.5)), -0.0), "*", AMOUNT)),
+        "orders_sum_amount_by_age",
+        "Sum of orders.amount, weighted by age (+2 up to 1 second; +0.5 from 1 second to 8 hours; 0 above 8 hours)",
+    ),
+    (
+        Aggregate(ORDERS, "count", where=((Threshold(AMOUNT, 1.5e-5), Threshold(AMOUNT, -2.5e6, above=True)),)),
+        "orders_count_if_amount_low",
+        "Number of orders, where amount is at most 0.000015 and amount is above -2,500,000",
+    ),
+    (
+        Arithmetic(Aggregate(ORDERS, "count", where=((WEB,),)), "/", Aggregate(ORDERS, "count", where=((APP,),))),
+        "orders_count_if_channel_web_over_app",
+        'Number of orders where channel is "web", divided by the same where channel is "app"',
+    ),
+    (
+        Arithmetic(Aggregate(ORDERS, "avg", AMOUNT), "-", Column((), "budget")),
+        "orders_avg_amount_minus_budget",
+        "Average orders.amount, minus this row's budget",
+    ),
+    (
+        Aggregate(ORDERS, "sum", Aggregate(LINES, "max", Column(LINES, "quantity")), Window(older_than=0)),
+        "orders_sum_lines_max_quantity_before",
+        "Sum, among orders before the prediction time, of each one's highest lines.quantity",
     ),
     (Column((3,), "größe"), "customers_by_referrer_grosse", "customers.größe (by referrer)"),
 ]
@@ -85,10 +104,16 @@ def test_names_differ_from_each_other_and_from_taken_ones_in_any_letter_case():
     assert names(SHOP, [count, count], ["Orders_Count"]) == ["orders_count_2", "orders_count_3"]
 
 
-def test_long_names_stay_distinct_within_63_bytes():
-    term = Aggregate(ORDERS, "avg", Indicator(InSet(CHANNEL, ("x" * 99,))))
-    assert {len(name) for name in set(names(SHOP, [term] * 12))} == {63}
-    assert len(set(names(SHOP, [term] * 12))) == 12
+def test_a_long_name_loses_detail_before_it_is_cut():
+    term = Aggregate(ORDERS, "avg", Indicator(InSet(CHANNEL, ("x" * 99,))), Window(DAY))
+    assert names(SHOP, [term]) == ["orders_share_channel_1d"]
+
+
+@pytest.mark.parametrize("column", ["x" * 99, "some_words_" * 9])
+def test_long_names_stay_distinct_within_63_bytes(column):
+    chosen = set(names(SHOP, [Column((), column)] * 12))
+    assert len(chosen) == 12
+    assert all(50 < len(name) <= 63 for name in chosen)
 
 
 def test_a_sentence_is_one_line_whatever_a_level_holds():
