@@ -80,6 +80,13 @@ def test_training_takes_whole_entities_with_their_whole_history(task):
     assert not data.schema.joins[2].to_one, "the duplicate lies outside the sample"
 
 
+@pytest.mark.filterwarnings("error:The tables are large")
+def test_a_population_that_reaches_little_of_a_large_table_is_not_sampled(joined):
+    events = pd.DataFrame({"id": np.arange(40_000) // 2, "amount": 1})
+    data = read_task(joined(PEOPLE[["id", "y"]], events))
+    assert (data.population.num_rows, data.tables["events"].num_rows) == (3000, 3000)
+
+
 @pytest.mark.filterwarnings("ignore:The tables are large")
 @pytest.mark.parametrize("count", [3000, 0])
 def test_batches_hold_a_part_of_the_tables_and_keep_the_order_of_the_rows(task, count):

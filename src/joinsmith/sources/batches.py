@@ -69,7 +69,7 @@ def _by_groups(
         while len(waiting) or not pieces[0]:
             group, waiting = np.sort(waiting[:size]), waiting[size:]
             tables = subsets.reached_rows(sources, raw.take(group))
-            cells += sum(table.num_rows * table.num_columns for table in tables.values())
+            cells += subsets.size(tables)
             compute = prepare(tables)
             for number, piece in enumerate(pieces):
                 part = group[group // PIECE_ROWS == number]

@@ -52,7 +52,13 @@ def open_database(source: Database) -> Opened:
                     [_decimals(values) if columns[name].decimal else values for name, values in arrays], names
                 )
 
-    return Opened(fields.names, scan, lambda: fetch(source, f"SELECT COUNT(*) {rows}")[0][0].as_py())
+    def repeats(names: list[str]) -> bool:
+        key = [columns[name].expression for name in names]
+        filled = " AND ".join(f"{part} IS NOT NULL" for part in key)
+        statement = f"SELECT 1 AS twice {rows} WHERE {filled} GROUP BY {', '.join(key)} HAVING COUNT(*) > 1 LIMIT 1"
+        return fetch(source, statement).num_rows > 0
+
+    return Opened(fields.names, scan, lambda: fetch(source, f"SELECT COUNT(*) {rows}")[0][0].as_py(), repeats=repeats)
 
 
 def fetch(source: Database, statement: str) -> pa.Table:
@@ -138,7 +144,10 @@ def _connect(source: Database) -> Iterator[Run]:
             yield run
     except _DriverError as error:
         reason = " ".join(str(error).split("\nLINE")[0].split("Query was")[0].split())
-        failure = JoinsmithError(f"cannot read {source.public_url}. {source.redact(reason)}")
+        fix = " No password is ever stored: set PGPASSWORD, or name a ${VARIABLE} in the URL." * (
+            "no password" in reason
+        )
+        failure = JoinsmithError(f"cannot read {source.public_url}. {source.redact(reason)}{fix}")
     else:
         return
     raise failure  # Outside the handler, so that the driver's own error, which may quote the URL, is not attached.

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from joinsmith.errors import JoinsmithError
 from joinsmith.sources.opened import Opened, Values, from_objects, in_memory
+from joinsmith.sources.spark import is_spark, open_spark
 
 # Up to here, one copy of a pandas frame as Python objects is quicker than visiting its columns.
 _FEW_ROWS = 16
@@ -18,13 +19,15 @@ def open_frame(frame: Any, named: Collection[str]) -> Opened:
     """A pandas index counts as columns only where the task names it. A dict is one row, or a list for each column."""
     if _is_pandas(frame):
         return _open_pandas(frame, named)
+    if is_spark(frame):
+        return open_spark(frame)
     if isinstance(frame, Mapping):
         cells = {str(name): value if isinstance(value, list) else [value] for name, value in frame.items()}
         return in_memory(pa.table({name: from_objects(values) for name, values in cells.items()}))
     if hasattr(frame, "collect_schema") and hasattr(frame, "collect"):
         frame = frame.collect()
     if not hasattr(frame, "__arrow_c_stream__"):
-        raise JoinsmithError(f"expected a pandas, Polars or Arrow frame, not {type(frame).__name__}.")
+        raise JoinsmithError(f"expected a pandas, Polars, Arrow or Spark frame, not {type(frame).__name__}.")
     return in_memory(frame if isinstance(frame, pa.Table) else pa.table(frame))
 
 

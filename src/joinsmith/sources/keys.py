@@ -1,25 +1,14 @@
 """The columns that joins compare: their shared types, and whether they are unique."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from joinsmith.features.links import Place, level_type
 from joinsmith.features.schema import ColumnType, Join
 from joinsmith.sources.columns import FLOAT, INTEGER, TEXT
 from joinsmith.sources.times import TIME
-
-Place = tuple[str, str]
-"""A table and one of its columns."""
-
-
-def linked(joins: Iterable[Join], place: Place) -> set[Place]:
-    """A column, and all that joins compare it with, directly or through others."""
-    pairs = [{(join.left, left), (join.right, right)} for join in joins for left, right in join.on]
-    group = {place}
-    while more := [pair for pair in pairs if len(pair & group) == 1]:
-        group = group.union(*more)
-    return group
 
 
 def arrow_type(joins: Sequence[Join], place: Place, column: Callable[[Place], ColumnType]) -> pa.DataType:
@@ -29,8 +18,7 @@ def arrow_type(joins: Sequence[Join], place: Place, column: Callable[[Place], Co
         return TIME if kind == "time" else FLOAT
     if column(place).stored == "text":
         return TEXT
-    stored = {column(other).stored for other in linked(joins, place)}
-    return TEXT if "text" in stored else FLOAT if "float" in stored else INTEGER
+    return {"text": TEXT, "float": FLOAT, "integer": INTEGER}[level_type(joins, place, column)]
 
 
 def repeated_key(keys: pa.Table) -> str | None:

@@ -24,6 +24,10 @@ class Opened:
     """Whether text may spell numbers, as in a CSV file. In other sources text is a category or a time."""
     decimal: str | None = None
     """The decimal mark that the file's other values show, or "?" where even 1.234 is in doubt."""
+    sample_keys: Callable[[str, float, int], Iterable[pa.Table]] | None = None
+    """A share of a column's distinct values for a seed, where the source can choose them itself."""
+    repeats: Callable[[list[str]], bool] | None = None
+    """Whether two rows agree in these columns, where the source can tell that itself."""
 
     def read(self, names: list[str]) -> pa.Table:
         return concatenate(self.scan(names, None))

@@ -49,11 +49,10 @@ def open_source(name: str, source: Source | None, settings: TableSettings, named
         with _reading(name, source, settings):
             yield from opened.scan(names, matching)
 
-    def count() -> int:
-        with _reading(name, source, settings):
-            return opened.count()
-
-    return replace(opened, scan=scan, count=count)
+    named_failures = _reading(name, source, settings)
+    return replace(
+        opened, scan=scan, count=named_failures(opened.count), repeats=opened.repeats and named_failures(opened.repeats)
+    )
 
 
 def extension(path: Path) -> str:

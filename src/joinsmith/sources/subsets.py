@@ -73,22 +73,32 @@ class Sources:
         return None
 
 
-def sample_population(sources: Sources, seed: int) -> pa.Table:
-    """About `share` of the population: whole entities or, where they are few, the latest rows or random ones."""
-    opened, names, share, entity = (
-        sources.opened[POPULATION],
-        sources.columns[POPULATION],
-        sources.share,
-        sources.entity,
-    )
-    random = np.random.default_rng(seed)
-    if entity:
-        batches = (simplify(batch[entity]).unique() for batch in opened.scan([entity], None))
-        keys = concatenate(pa.table([values], [entity]) for values in batches)[entity].drop_null().unique().sort()
-        if len(keys) * share >= _FEW_KEYS:
-            chosen = keys.take(np.flatnonzero(random.random(len(keys)) < share))
-            scan = opened.scan(names, [(entity, chosen)])
-            return concatenate(batch.filter(_among(simplify(batch[entity]), chosen)) for batch in scan)
+def sample(sources: Sources, seed: int) -> dict[str, pa.Table]:
+    """As much of the population as fits in memory together with its whole history."""
+    tables = with_history(sources, _sample_population(sources, sources.share, seed))
+    # The population may concern only a small part of the joined tables, which leaves room for more of it.
+    room = PART_CELLS / max(1, size(tables))
+    if room < 2:
+        return tables
+    return with_history(sources, _sample_population(sources, sources.share * room, seed))
+
+
+def with_history(sources: Sources, population: pa.Table) -> dict[str, pa.Table]:
+    return {POPULATION: population, **reached_rows(sources, population)}
+
+
+def size(tables: Mapping[str, pa.Table]) -> int:
+    return sum(table.num_rows * table.num_columns for table in tables.values())
+
+
+def _sample_population(sources: Sources, share: float, seed: int) -> pa.Table:
+    """About a share of the population: whole entities or, where they are few, the latest rows or random ones."""
+    opened, names, entity = sources.opened[POPULATION], sources.columns[POPULATION], sources.entity
+    if share >= 1:
+        return opened.read(names)
+    if entity and len(chosen := _sample_keys(opened, entity, share, seed)) >= _FEW_KEYS:
+        scan = opened.scan(names, [(entity, chosen)])
+        return concatenate(batch.filter(_among(simplify(batch[entity]), chosen)) for batch in scan)
     if time := sources.task.population.time_column:
         step = max(1, sources.cells[POPULATION] // len(names) // 1_000_000)
         seen = [sources.times(POPULATION, batch[::step]) for batch in opened.scan([time], None) if batch.num_rows]
@@ -99,7 +109,14 @@ def sample_population(sources: Sources, seed: int) -> pa.Table:
                 batch.filter(pc.greater_equal(sources.times(POPULATION, batch), since)) if batch.num_rows else batch
                 for batch in scan
             )
+    random = np.random.default_rng(seed)
     return concatenate(batch.filter(random.random(batch.num_rows) < share) for batch in opened.scan(names, None))
+
+
+def _sample_keys(opened: Opened, column: str, share: float, seed: int) -> pa.Array:
+    batches = opened.sample_keys(column, share, seed) if opened.sample_keys else opened.scan([column], None)
+    keys = concatenate(pa.table({"key": simplify(batch[0]).unique()}) for batch in batches)[0].drop_null().unique()
+    return keys if opened.sample_keys else keys.sort().filter(np.random.default_rng(seed).random(len(keys)) < share)
 
 
 def reached_rows(sources: Sources, population: pa.Table) -> dict[str, pa.Table]:
@@ -121,6 +138,8 @@ def has_repeats(sources: Sources, name: str, columns: list[str]) -> bool:
     from pandas.util import hash_array
 
     opened = sources.opened[name]
+    if opened.repeats:
+        return opened.repeats(columns)
     parts = 1 + opened.count() // PART_CELLS
     for part in range(parts):
         kept = []

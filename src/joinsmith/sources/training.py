@@ -13,7 +13,7 @@ from joinsmith.sources.keys import repeated_key
 from joinsmith.sources.labels import derive_labels
 from joinsmith.sources.opened import Opened, Values
 from joinsmith.sources.opening import open_source
-from joinsmith.sources.subsets import Sources, has_repeats, reached_rows, sample_population
+from joinsmith.sources.subsets import Sources, has_repeats, sample, with_history
 from joinsmith.sources.targets import read_target
 from joinsmith.task import JoinSettings, Task
 
@@ -81,12 +81,12 @@ def _read_rows(sources: Sources, seed: int, whole_population: bool) -> dict[str,
     source, columns = sources.opened[POPULATION], sources.columns[POPULATION]
     total = sources.cells[POPULATION] // len(columns)
     if whole_population or total <= FEWEST_SAMPLED:
-        population = source.read(columns)
-    else:
-        population = sample_population(sources, seed)
-        sample = f"a sample of {population.num_rows:,} of the population's {total:,} rows"
-        warn(f"The tables are large, so training uses {sample}, with their whole history.")
-    return {POPULATION: population, **reached_rows(sources, population)}
+        return with_history(sources, source.read(columns))
+    rows = sample(sources, seed)
+    if (count := rows[POPULATION].num_rows) < total:
+        part = f"a sample of {count:,} of the population's {total:,} rows"
+        warn(f"The tables are large, so training uses {part}, with their whole history.")
+    return rows
 
 
 def _tables_in_use(task: Task) -> list[str]:

@@ -1,0 +1,73 @@
+"""Spark DataFrames. Sampling and semi-joins run on the executors, and the result arrives a partition at a time."""
+
+import functools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from joinsmith.sources.opened import Matching, Opened
+
+
+def is_spark(value: object) -> bool:
+    """Whether this is a DataFrame of classic Spark or of Spark Connect. It imports nothing."""
+    return any(
+        kind.__name__ == "DataFrame" and kind.__module__.startswith("pyspark.sql.") for kind in type(value).__mro__
+    )
+
+
+def open_spark(frame: Any) -> Opened:
+    from pyspark.sql import functions as sf
+
+    names = frame.columns
+    # Numbered columns need no quoting, and cannot clash with those that are added here.
+    alias = {name: f"c{position}" for position, name in enumerate(names)}
+    rows = frame.toDF(*(f"c{position}" for position in range(len(names))))
+
+    def scan(wanted: list[str], matching: Matching | None) -> Iterator[pa.Table]:
+        kept = rows if matching is None else _semi_join(rows, [(alias[name], keys) for name, keys in matching])
+        return (batch.rename_columns(wanted) for batch in _stream(kept.select(*map(alias.get, wanted))))
+
+    def sample_keys(name: str, share: float, seed: int) -> Iterator[pa.Table]:
+        chosen = sf.pmod(sf.xxhash64(alias[name], sf.lit(seed)), sf.lit(1 << 30)) < share * (1 << 30)
+        return _stream(rows.select(alias[name]).where(chosen).distinct())
+
+    def repeats(key: list[str]) -> bool:
+        keys = rows.select(*map(alias.get, key)).dropna()
+        return bool(keys.groupBy(*keys.columns).count().where("count > 1").take(1))
+
+    return Opened(names, scan, rows.count, sample_keys=sample_keys, repeats=repeats)
+
+
+def _semi_join(rows: Any, matching: Matching) -> Any:
+    """The rows that hold a wanted key, compared as text. Keys that have no one spelling filter nothing."""
+    from pyspark.sql import functions as sf
+
+    types = dict(rows.dtypes)
+    spelled = ("string", "bigint", "int", "smallint", "tinyint")
+    if any(types[name] not in spelled or keys.type not in (pa.string(), pa.int64()) for name, keys in matching):
+        return rows
+    found = []
+    for position, (name, keys) in enumerate(matching):
+        key = f"key{position}"
+        wanted = rows.sparkSession.createDataFrame(pa.table({key: keys.cast(pa.string())}))
+        rows = rows.join(sf.broadcast(wanted), sf.col(name).cast("string") == sf.col(key), "left")
+        found.append(sf.col(key).isNotNull())
+    return rows.where(functools.reduce(operator.or_, found))
+
+
+def _stream(frame: Any) -> Iterator[pa.Table]:
+    """`toArrow` would hold every row in the driver's JVM, and `toLocalIterator` alone makes an object of each."""
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    def pack(batches: Any) -> Any:
+        for batch in batches:
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, batch.schema) as writer:
+                writer.write_batch(batch)
+            yield pa.record_batch([pa.array([sink.getvalue().to_pybytes()])], ["batch"])
+
+    yield to_arrow_schema(frame.schema).empty_table()
+    for (packed,) in frame.mapInArrow(pack, "batch binary").toLocalIterator():
+        yield pa.ipc.open_stream(bytes(packed)).read_all()
