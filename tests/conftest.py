@@ -7,7 +7,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from types import SimpleNamespace
+
 import pytest
+
+from tests.retailer import write_retailer
 
 SUITES = ("slow", "browser", "postgres", "spark", "dbt")
 
@@ -26,6 +30,50 @@ def _isolated(tmp_path_factory):
         patch.setenv("JOINSMITH_EMBEDDING", "none")
         patch.setenv("JOINSMITH_HOME", str(tmp_path_factory.mktemp("home")))
         yield
+
+
+@pytest.fixture
+def run(capsys):
+    """Run a command in this process, and return its exit code and what it printed."""
+    from joinsmith.cli import main
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        try:
+            main([str(argument) for argument in arguments])
+            status = 0
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsys.readouterr()
+        assert status == code, err
+        return SimpleNamespace(out=out, err=err)
+
+    return run
+
+
+def use_one_lightgbm(patch):
+    from joinsmith.model import fitting
+
+    search = fitting.fit_best
+    patch.setattr(fitting, "fit_best", lambda _, *data, **options: search([fitting.YARDSTICK], *data, **options))
+
+
+@pytest.fixture
+def one_lightgbm(monkeypatch):
+    """Spare a test the recommended pipelines, which take seconds to fit and to load."""
+    use_one_lightgbm(monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def fitted(tmp_path_factory, _isolated):
+    """A folder with the retailer's files and `model.joinsmith`. Tests only read it."""
+    import joinsmith
+
+    task = write_retailer(tmp_path_factory.mktemp("retailer"))
+    with pytest.MonkeyPatch.context() as patch:
+        use_one_lightgbm(patch)
+        joinsmith.fit(task, max_features=15, threads=1).save(task.with_name("model.joinsmith"))
+    return task.parent
 
 
 @pytest.fixture(scope="session")

@@ -33,6 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         help="Learn features and a model from related tables, and get the features back as SQL.",
         default_parameter=Parameter(negative=()),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     for position, (name, (place, summary)) in enumerate(COMMANDS.items()):
         app.command(f"joinsmith.cli.{place}", name=name, help=summary, sort_key=position)
@@ -43,14 +44,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
     except (JoinsmithError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
 
 
+class _Progress(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"[{record.relativeCreated / 1000:5.1f}s] {record.getMessage()}"
+
+
 @contextmanager
 def _messages_on_stderr() -> Iterator[None]:
     logger, handler = logging.getLogger("joinsmith"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Progress())
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     shown: set[str] = set()

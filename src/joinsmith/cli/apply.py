@@ -8,7 +8,7 @@ from joinsmith.cli.options import Output, check_destination, pairs
 
 if TYPE_CHECKING:
     from joinsmith.store.record import Record
-    from joinsmith.task import Task
+    from joinsmith.task import TableSettings, Task
 
 log = logging.getLogger("joinsmith")
 
@@ -96,7 +96,7 @@ def features(
 
 
 def _open(
-    model: Path, rows: str | None, output: Path, tables: list[str] | None, other: Path | None
+    model: Path, rows: str | None, output: Path, options: list[str] | None, other: Path | None
 ) -> tuple["Record", "Task"]:
     """The model, and its task with the sources that the options ask for."""
     from joinsmith.errors import JoinsmithError, suggest
@@ -105,13 +105,20 @@ def _open(
     from joinsmith.task import Task
 
     record = read_record(model)
-    task, replaced = record.task, pairs(tables, "SOURCE")
+    task, replaced = record.task, pairs(options, "SOURCE")
     if other is not None:
-        given = Task.load(other).tables
-        for name in record.schema.tables.keys() - {"population", *given, *replaced}:
-            raise JoinsmithError(f'{other} has no table "{name}", which the model reads. {suggest(name, given)}')
-        task = task.with_sources({name: given[name].source for name in task.tables if name in given})
+        given = Task.load(other)
+        for name in record.schema.tables.keys() - {"population", *given.tables, *replaced}:
+            raise JoinsmithError(f'{other} has no table "{name}", which the model reads. {suggest(name, given.tables)}')
+        tables = {name: _read_as(mine, given.tables.get(name, mine)) for name, mine in task.tables.items()}
+        task = task.model_copy(update={"tables": tables, "population": _read_as(task.population, given.population)})
     task = task.with_sources(replaced)
     check_output(output)
     check_destination(output, model, rows and Path(rows), *(table.source for table in task.tables.values()))
     return record, task
+
+
+def _read_as(table: "TableSettings", other: "TableSettings") -> "TableSettings":
+    """A table with another's source, and with what that says of how its file is written."""
+    names = {"source", "date_format", "timezone", "decimal", "encoding", "sheet"}
+    return table.model_copy(update={name: getattr(other, name) for name in names})

@@ -1,8 +1,12 @@
 import json as jsonlib
-import sys
+import logging
+import time
 from pathlib import Path
 
 from joinsmith.cli.options import Output, check_destination
+
+IMPORT_SECONDS = 1.5
+"""This much of the time that imports take is not charged to the budget, which they could otherwise use up."""
 
 
 def fit(
@@ -49,7 +53,7 @@ def fit(
     """
     from joinsmith.model.budget import Budget
 
-    limit = Budget.starting_now(budget)  # before the slow imports, which the user waits for too
+    started, limit = time.monotonic(), Budget.starting_now(budget)
     from joinsmith.task import Task
 
     loaded = Task.load(task)
@@ -59,8 +63,9 @@ def fit(
     from joinsmith.report.summary import summary_data, summary_text
     from joinsmith.store.record import write_record
 
+    limit.excuse(min(time.monotonic() - started, IMPORT_SECONDS))
     settings = learner_settings(learners, max_features, max_conditions, seed, threads)
     record = fit_record(loaded, settings, limit, pipelines, advisor)
     write_record(record, output)
+    logging.getLogger("joinsmith").info("Wrote %s", output)
     print(jsonlib.dumps(summary_data(record)) if json else summary_text(record))
-    print(f"Wrote {output}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """The time that `fit` may take."""
 
+import math
 import time
 from dataclasses import dataclass
 from datetime import timedelta
@@ -11,23 +12,30 @@ from joinsmith.task import parse_duration
 Duration = str | float | timedelta
 
 
-@dataclass(frozen=True)
+@dataclass
 class Budget:
-    end: float | None
-    """A reading of `time.monotonic`, or None for no limit."""
+    end: float
+    """A reading of `time.monotonic`, or infinity for no limit."""
 
     @classmethod
     def starting_now(cls, budget: Duration | None) -> "Budget":
         """A bare number is seconds."""
         if budget is None:
-            return cls(None)
+            return cls(math.inf)
         bare = isinstance(budget, Real) or str(budget).replace(".", "", 1).isdigit()
         try:
             return cls(time.monotonic() + parse_duration(f"{budget}s" if bare else budget) / 1e6)
         except JoinsmithError as error:
             raise JoinsmithError(f"budget: {error}") from None
 
-    def deadline(self, share: float = 1.0) -> float | None:
-        """When a step must end that may take this share of the time that is left."""
-        now = time.monotonic()
-        return None if self.end is None else now + share * max(self.end - now, 0)
+    @property
+    def left(self) -> float:
+        return max(self.end - time.monotonic(), 0)
+
+    def deadline(self, share: float, least: float = 0) -> float | None:
+        """When a step must end that may take this share of the time that is left, and at least some seconds."""
+        return None if self.end == math.inf else time.monotonic() + max(share * self.left, least)
+
+    def excuse(self, seconds: float) -> None:
+        """Give back time that went on other things than fitting."""
+        self.end += seconds

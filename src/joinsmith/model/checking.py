@@ -8,6 +8,7 @@ from joinsmith.features.schema import POPULATION
 from joinsmith.features.terms import Column, Feature
 from joinsmith.features.wording import sentence
 from joinsmith.learn import Settings
+from joinsmith.model.budget import Budget
 from joinsmith.model.counts import thread_count
 from joinsmith.model.inputs import Columns, input_columns, own_features, take
 from joinsmith.model.training import Training
@@ -23,7 +24,8 @@ def check(training: Training) -> tuple[Matches, ...]:
     """Warn of all that `fit` would. In place of learned features, the best plain aggregates of a sample are probed."""
     plan_validation(training, seed=0)
     sample = training.sample(LEAK_ROWS)
-    probes = training.learn(sample, Settings(learners=("windows",), max_features=PROBES, threads=thread_count(None)))
+    settings = Settings(learners=("windows",), max_features=PROBES, threads=thread_count(None))
+    probes = training.learn(sample, settings, Budget.starting_now(None), 1)
     features, rows = [*own_features(training.schema, probes), *probes], training.rows.take(sample)
     values = training.database.evaluate([feature.term for feature in features], rows)
     return _check_sample(training, features, input_columns(training.schema, rows, features, values))

@@ -3,10 +3,10 @@
 import logging
 import os
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,7 @@ from joinsmith.model.training import Training, read_training
 from joinsmith.model.validation import Plan, judge, plan_validation
 from joinsmith.pipelines.ensemble import Ensemble
 from joinsmith.pipelines.search import fit_best
+from joinsmith.pipelines.spec import Pipeline, Step
 from joinsmith.recommend import Ranking, Shape, recommend
 from joinsmith.recommend.advisors import ask, check_advisor
 from joinsmith.store.evidence import Evidence, Validation
@@ -37,6 +38,10 @@ RELEARN_BELOW = 3_000
 """With fewer training rows than this, the held-out ones are too many to keep from the features."""
 PROFILE_ROWS = 20_000
 ADVISOR_SECONDS = 60
+READING_SECONDS = 3
+"""With less time left than this, loading the model that reads the description would not pay."""
+YARDSTICK = Pipeline("lightgbm", (Step("LightGBM", {"learning_rate": 0.08, "num_leaves": 15, "subsample": 0.8}),))
+"""Fitted to the population's own columns, to show what the features add."""
 
 
 def fit(
@@ -81,14 +86,14 @@ class _Run:
     plan: Plan
     settings: Settings
     budget: Budget
-    seconds: Counter[str] = field(default_factory=Counter)
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     def fit(self, count: int | None, advisor: str | None, warnings: list[str]) -> Record:
         training, plan, y = self.training, self.plan, self.training.y
         relearn = bool(training.schema.joins) and len(plan.train) < RELEARN_BELOW and len(plan.search) < len(y)
         with self._timing("features"):
             judged = final = self._learn(plan.search, 0.25 if relearn else 0.45)
-            if relearn:
+            if relearn and self.budget.left > 2:
                 final = self._learn(np.arange(len(y)), 0.4)
         matches = check_fitted(training, [*final.own, *final.features], final.columns)
         with self._timing("model"):
@@ -96,7 +101,7 @@ class _Run:
             ensemble, validation = self._choose(judged, ranking, count)
             log.info("Fitting the model to all %s rows", f"{len(y):,}")
             # The search has left time for this. If it judged wrongly, a late model is better than a worse one.
-            ensemble = ensemble.refit(final.columns, y, None if self.budget.end is None else self.budget.end + 1)
+            ensemble = ensemble.refit(final.columns, y, self.budget.deadline(1.2, least=1))
         sample = training.sample(PROFILE_ROWS)
         evidence = Evidence(
             rows=len(y),
@@ -116,7 +121,7 @@ class _Run:
         training = self.training
         if training.schema.joins:
             log.info("Learning features from %s rows", f"{len(rows):,}")
-        features = training.learn(rows, replace(self.settings, deadline=self.budget.deadline(share)))
+        features = training.learn(rows, self.settings, self.budget, share)
         own = own_features(training.schema, features)
         terms = [feature.term for feature in (*own, *features)]
         values = training.database.evaluate(terms, training.rows, self.settings.threads)
@@ -127,17 +132,18 @@ class _Run:
         names = [name for table, held in training.schema.tables.items() for name in (table, *held.columns)]
         text = training.task.description.strip() or " ".join([training.task.target, *names])
         columns, y = take(columns, self.plan.train), training.y[self.plan.train]
-        end = self.budget.deadline(0.4)
-        seconds = ADVISOR_SECONDS if end is None else min(ADVISOR_SECONDS, end - time.monotonic())
+        if self.budget.left < READING_SECONDS:
+            return recommend(text, kind, method="portfolio", shape=Shape.of(columns, y, kind))
+        seconds = min(ADVISOR_SECONDS, 0.4 * self.budget.left)
         advice = None if advisor is None else ask(advisor, columns, y, kind, seconds)
         return recommend(text, kind, advice=advice, shape=Shape.of(columns, y, kind))
 
     def _choose(self, inputs: _Inputs, ranking: Ranking, count: int | None) -> tuple[Ensemble, Validation]:
         training, plan, target = self.training, self.plan, self.training.target
 
-        def search(columns: Columns, count: int | None, share: float) -> Ensemble:
+        def search(pipelines: list[Pipeline], columns: Columns, count: int | None, share: float) -> Ensemble:
             return fit_best(
-                ranking.pipelines,
+                pipelines,
                 take(columns, plan.train),
                 training.y[plan.train],
                 kind=target.kind,
@@ -154,10 +160,10 @@ class _Run:
         own = {name: values for name, values in inputs.columns.items() if name not in learned}
         by_own_columns = None
         if own and learned:
-            log.info("Fitting a model to the population's own columns, for comparison")
-            by_own_columns = search(own, 1, 0.15).predict(take(own, plan.held))
+            log.info("Scoring the population's own columns, for comparison")
+            by_own_columns = search([YARDSTICK], own, 1, 0.1).predict(take(own, plan.held))
         log.info("Choosing the model")
-        ensemble = search(inputs.columns, count, 1.0)
+        ensemble = search(ranking.pipelines, inputs.columns, count, 0.97)
         predicted = ensemble.predict(take(inputs.columns, plan.held))
         return ensemble, judge(target, training.y, plan, predicted, by_own_columns if learned else predicted)
 
@@ -165,4 +171,4 @@ class _Run:
     def _timing(self, stage: str) -> Iterator[None]:
         started = time.monotonic()
         yield
-        self.seconds[stage] += time.monotonic() - started  # type: ignore[assignment]
+        self.seconds[stage] += time.monotonic() - started

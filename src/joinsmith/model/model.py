@@ -17,6 +17,7 @@ from joinsmith.model.counts import thread_count
 from joinsmith.model.outputs import beside, beside_frame
 from joinsmith.model.scoring import Apply, Scorer, Tables
 from joinsmith.sources import conform, in_batches, is_frame, like, rows_at
+from joinsmith.sources.spark import is_spark
 from joinsmith.store.evidence import Validation
 from joinsmith.store.record import Record, read_record, write_record
 from joinsmith.task import Task
@@ -64,6 +65,10 @@ class Model:
         """
         task = self.task.with_sources(tables or {})
         rows = rows_to_predict(self._record, task, rows, at, precomputed)
+        if is_spark(rows):
+            from joinsmith import spark
+
+            return spark.predict(self._record, task, rows, precomputed)
         scorer = self._scorer.precomputed if precomputed else self._scorer
         pieces = batches(scorer.record, task, rows, scorer.predictions, threads)
         if is_frame(rows) or isinstance(rows, Mapping):
@@ -72,7 +77,12 @@ class Model:
 
     def features(self, rows: Any, *, tables: Sources | None = None, threads: int | None = None) -> Any:
         """The features alone, one row for each of the rows."""
-        pieces = batches(self._record, self.task.with_sources(tables or {}), rows, self._scorer.features, threads)
+        task = self.task.with_sources(tables or {})
+        if is_spark(rows):
+            from joinsmith import spark
+
+            return spark.features(self._record, task, rows)
+        pieces = batches(self._record, task, rows, self._scorer.features, threads)
         return like(pa.concat_tables(result for _, result in pieces), rows)
 
     def bind(self, tables: Sources | None = None) -> "BoundModel":

@@ -10,7 +10,7 @@ from joinsmith.sources import like
 
 
 def beside(rows: pa.Table, results: pa.Table) -> pa.Table:
-    rows = rows.drop_columns(_replaced(rows.column_names, results))
+    rows = rows.drop_columns(replaced_columns(rows.column_names, results.column_names))
     return pa.table(rows.columns + results.columns, rows.column_names + results.column_names)
 
 
@@ -21,9 +21,9 @@ def beside_frame(rows: Any, results: pa.Table) -> Any:
     library = type(rows).__module__.partition(".")[0]
     if library == "polars":
         rows = rows.lazy().collect()
-        return rows.drop(_replaced(rows.columns, results)).hstack(like(results, rows))
+        return rows.drop(replaced_columns(rows.columns, results.column_names)).hstack(like(results, rows))
     if hasattr(rows, "iloc"):
-        replaced = _replaced(rows.columns, results)
+        replaced = replaced_columns(rows.columns, results.column_names)
         frame = rows.drop(columns=replaced) if replaced else rows.copy(deep=False)
         for name, values in zip(results.column_names, results.columns, strict=True):
             frame[name] = values.to_numpy()
@@ -31,8 +31,8 @@ def beside_frame(rows: Any, results: pa.Table) -> Any:
     return beside(pa.table(rows), results)
 
 
-def _replaced(names: Iterable[str], results: pa.Table) -> list[str]:
-    replaced = [name for name in results.column_names if name in names]
+def replaced_columns(names: Iterable[str], result_names: list[str]) -> list[str]:
+    replaced = [name for name in result_names if name in names]
     for name in replaced:
         warn(f'The rows already have a column "{name}". The result has the new one in its place.')
     return replaced

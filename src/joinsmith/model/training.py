@@ -1,6 +1,7 @@
 """A task's data, read and ready to learn from."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +13,15 @@ from joinsmith.errors import JoinsmithError
 from joinsmith.features.schema import Schema
 from joinsmith.features.terms import Feature
 from joinsmith.learn import Settings, learn_features
+from joinsmith.model.budget import Budget
+from joinsmith.model.compiling import seconds_compiling
 from joinsmith.model.target import encode_target
 from joinsmith.sources import read_task
 from joinsmith.store.evidence import Target
 from joinsmith.task import Task
 
 MIN_ROWS = 10
+_LEAST_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -31,13 +35,17 @@ class Training:
     y: NDArray
     groups: NDArray | None
 
-    def learn(self, rows: NDArray, settings: Settings) -> tuple[Feature, ...]:
-        """Features learned from some of the rows."""
-        if not self.schema.joins:
-            return ()
+    def learn(self, rows: NDArray, settings: Settings, budget: Budget, share: float) -> tuple[Feature, ...]:
+        """Features learned from some of the rows, within a share of the time that is left."""
         groups = None if self.groups is None else self.groups[rows]
-        kind, metric = self.target.kind, self.target.metric
-        return tuple(learn_features(self.database, self.rows.take(rows), self.y[rows], kind, metric, settings, groups))
+        data = self.database, self.rows.take(rows), self.y[rows], self.target.kind, self.target.metric
+        while True:
+            before, deadline = seconds_compiling(), budget.deadline(share, _LEAST_SECONDS)
+            features = learn_features(*data, replace(settings, deadline=deadline), groups)
+            budget.excuse(compiling := seconds_compiling() - before)
+            # On first use, compiling may have taken the search's time. It then gets another turn.
+            if deadline is None or compiling < 1 or time.monotonic() < deadline:
+                return tuple(features)
 
     def sample(self, size: int) -> NDArray:
         """The positions of some rows, in a random order."""

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
@@ -28,7 +28,8 @@ class FeatureLearner(TransformerMixin, BaseEstimator):
     """Learns features from a task's tables. `X` replaces the population, and `y` is the target.
 
     `transform` returns the population's usable columns, then the features. Categories come as the frame library's
-    categorical type, and times as the numbers that are read from them. The options are those of `joinsmith.fit`.
+    categorical type, with null for one that `fit` did not see, and times as the numbers that are read from them. The
+    options are those of `joinsmith.fit`.
     """
 
     def __init__(
@@ -52,12 +53,13 @@ class FeatureLearner(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Without `y`, the target is a column of `X`."""
-        deadline = Budget.starting_now(self.budget).end
+        budget = Budget.starting_now(self.budget)
         settings = learner_settings(self.learners, self.max_features, self.max_conditions, self.seed, self.threads)
         training = read_training(self.task if isinstance(self.task, Task) else Task.load(self.task), X, y, self.seed)
         self._task, self._schema, self._tables = training.task, training.schema, training.tables
-        self.features_ = training.learn(np.arange(len(training.y)), replace(settings, deadline=deadline))
+        self.features_ = training.learn(np.arange(len(training.y)), settings, budget, 1)
         self._own = own_features(self._schema, self.features_)
+        self._levels = {name: training.rows[name].drop_null().unique().sort() for name in own_categories(self._schema)}
         return self
 
     def transform(self, X: Any) -> Any:
@@ -69,7 +71,8 @@ class FeatureLearner(TransformerMixin, BaseEstimator):
             computed, Database(self._schema, self._tables).evaluate(terms, rows, thread_count(self.threads))
         )
         columns = dict(zip(rows.column_names + table.column_names, rows.columns + table.columns, strict=True))
-        columns |= {name: rows[name].combine_chunks().dictionary_encode() for name in own_categories(self._schema)}
+        for name, levels in self._levels.items():
+            columns[name] = pa.DictionaryArray.from_arrays(pc.index_in(rows[name], levels).combine_chunks(), levels)
         return like(pa.table({name: columns[name] for name in self.get_feature_names_out()}), X)
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray:

@@ -16,6 +16,7 @@ from joinsmith.sources import moment
 from joinsmith.store.evidence import Target, Validation
 
 HELD_OUT = 1 / 5
+MIN_HELD_ROWS = 5
 TUNING = 1 / 8
 MIN_TUNING_ROWS = 800
 BLOCKS = 20
@@ -49,7 +50,7 @@ def plan_validation(training: Training, seed: int) -> Plan:
 def judge(target: Target, y: NDArray, plan: Plan, predicted: NDArray, by_own_columns: NDArray | None) -> Validation:
     """Score predictions for the held-out rows, and warn if they are no better than a constant guess."""
     truth, metric = y[plan.held], target.metric
-    if not _scorable(metric, truth):
+    if len(truth) < MIN_HELD_ROWS or not _scorable(metric, truth):
         warn(f'There is no validation score: the {len(truth):,} held-out rows are too few or too alike for "{metric}".')
         return Validation(plan.words, len(truth))
     constant = _constant_guess(target, y[plan.train], len(truth))

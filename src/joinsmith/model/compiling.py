@@ -1,0 +1,24 @@
+"""The kernels' compilation, which happens once for each installation: telling the user of it, and timing it."""
+
+import logging
+
+from numba.core import event
+
+
+class _Compilation(event.TimingListener):
+    announced = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.announced and started.data["dispatcher"].__module__.startswith("joinsmith."):
+            self.announced = True
+            logging.getLogger("joinsmith").info("Compiling the kernels, which later runs will not need to do")
+        super().on_start(started)
+
+
+_compilation = _Compilation()
+event.register("numba:compile", _compilation)
+
+
+def seconds_compiling() -> float:
+    """So far, in this process. Loading a kernel from the cache does not count."""
+    return _compilation.duration if _compilation.done else 0.0

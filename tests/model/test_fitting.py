@@ -1,0 +1,123 @@
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import joinsmith as js
+from joinsmith.model import fitting, training
+from joinsmith.model.training import read_training
+from joinsmith.model.validation import plan_validation
+from tests.retailer import retailer, settings
+
+ROWS, ORDERS = retailer()
+pytestmark = pytest.mark.usefixtures("one_lightgbm")
+
+
+def task(rows=ROWS, **changes):
+    return js.Task(**settings(rows, ORDERS, **changes))
+
+
+def test_features_beat_the_own_columns_and_the_constant_guess(fitted):
+    validation = js.load(fitted / "model.joinsmith").validation
+    assert validation.signal
+    assert validation.score > 0.85 > 0.7 > validation.own_columns_score
+    assert validation.constant_score == 0.5
+    assert 0 < validation.standard_error < 0.1
+
+
+def test_a_noise_target_has_no_signal_and_hardly_a_feature():
+    noise = ROWS.assign(leaves=np.random.default_rng(1).random(len(ROWS)) < 0.5)
+    with pytest.warns(js.JoinsmithWarning, match="No signal"):
+        model = js.fit(task(noise), threads=1)
+    assert not model.validation.signal
+    assert len(model.sentences) <= 2
+    assert len(model.predict(ROWS)) == len(model.features(ROWS)) == len(ROWS)
+
+
+def test_one_seed_gives_the_same_model_at_any_thread_count(fitted):
+    first, second = js.load(fitted / "model.joinsmith"), js.fit(fitted / "task.toml", max_features=15, threads=2)
+    assert first.sql() == second.sql()
+    assert first.predict(ROWS).equals(second.predict(ROWS))
+
+
+def test_the_held_out_targets_play_no_part_in_the_score(monkeypatch):
+    """Were they seen by the search or by the model, turning them over would not simply mirror the AUC."""
+    monkeypatch.setattr(fitting, "RELEARN_BELOW", 0)
+    held = ROWS.index.isin(plan_validation(read_training(task()), 0).held)
+    honest = js.fit(task(), max_features=5, threads=1)
+    with pytest.warns(js.JoinsmithWarning, match="No signal"):
+        turned = js.fit(task(ROWS.assign(leaves=ROWS.leaves ^ held)), max_features=5, threads=1)
+    assert turned.sql() == honest.sql()
+    assert turned.validation.score == pytest.approx(1 - honest.validation.score)
+
+
+def test_validation_holds_out_the_latest_fifth_after_the_gap():
+    plan = plan_validation(read_training(task(label_delay="10d")), 0)
+    assert ROWS.time[plan.held].min() - ROWS.time[plan.train].max() == pd.Timedelta(days=10)
+    assert (ROWS.time >= ROWS.time[plan.held].min()).sum() == len(plan.held) == pytest.approx(80, abs=5)
+
+
+def test_validation_splits_where_the_task_says():
+    plan = plan_validation(read_training(task(validation={"after": "2024-06-01"})), 0)
+    assert list(plan.held) == list(np.flatnonzero(ROWS.time > "2024-06-01"))
+    with pytest.raises(js.JoinsmithError, match="0 to validate on"):
+        plan_validation(read_training(task(validation={"after": "2030-01-01"})), 0)
+
+
+@pytest.mark.parametrize(
+    ("values", "metric"),
+    [(ROWS.age * 1.5 + ROWS.index % 31, "mae"), (np.where(ROWS.age % 7 == 0, "odd", ROWS.plan), "logloss")],
+)
+def test_a_task_without_joins_is_plain_automl(values, metric):
+    model = js.fit(js.Task(target="y", metric=metric, population={"source": ROWS.assign(y=values)}), threads=1)
+    assert model.validation.signal
+    assert model.validation.score < 0.8 * model.validation.constant_score
+    assert model.features(ROWS).shape == (len(ROWS), 0)
+    assert model.bind().predict(ROWS).equals(model.predict(ROWS))
+
+
+@pytest.mark.filterwarnings("ignore::joinsmith.JoinsmithWarning")
+@pytest.mark.parametrize("count", [10, 25])
+def test_a_handful_of_rows_still_gives_a_model(count):
+    model = js.fit(task(ROWS[:count]), threads=1)
+    assert model.predict(ROWS).probability.between(0, 1).all()
+    assert "<h1" in model.report()
+
+
+def test_a_spent_budget_still_gives_a_model_with_features():
+    model = js.fit(task(), budget=0, threads=1)
+    assert model.sentences
+    assert model.predict(ROWS).probability.between(0, 1).all()
+
+
+def test_compiling_is_not_charged_to_the_budget(monkeypatch):
+    clock, deadlines = [0.0], []
+
+    def learn(*arguments):
+        deadlines.append(arguments[5].deadline - clock[0])
+        clock[0] = 100.0
+        return []
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(training, "seconds_compiling", lambda: clock[0])
+    monkeypatch.setattr(training, "learn_features", learn)
+    js.FeatureLearner(task(), budget="10s").fit(ROWS)
+    assert deadlines == [10, 10]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"budget": "soon"}, "budget"),
+        ({"budget": -1}, "budget"),
+        ({"learners": "rule"}, 'Did you mean "rules"'),
+        ({"max_features": 0}, "max_features must be"),
+        ({"pipelines": 1.5}, "pipelines must be"),
+        ({"seed": -1}, "seed must be"),
+        ({"advisor": "flam"}, 'Did you mean "flaml"'),
+    ],
+)
+def test_a_wrong_option_is_refused(options, message):
+    with pytest.raises(js.JoinsmithError, match=message):
+        js.fit(task(), **options)
