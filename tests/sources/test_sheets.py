@@ -102,16 +102,54 @@ def test_json_reads_like_the_clean_file(tmp_path, as_array):
     assert read(tmp_path / "rows.jsonl", json.dumps(rows, default=str, indent=1) if as_array else lines) == RIGHT
 
 
-def test_a_workbook_is_read_below_its_title_from_the_named_sheet(tmp_path):
+@pytest.mark.parametrize("in_doubt", [False, True])
+def test_a_workbook_is_read_below_its_title_from_the_sheet_that_has_the_columns(tmp_path, in_doubt):
     with xlsxwriter.Workbook(tmp_path / "rows.xlsx", {"default_date_format": "dd/mm/yy hh:mm"}) as book:
-        book.add_worksheet("Notes").write_column(0, 0, ["a", "b"])
+        notes = book.add_worksheet("Notes")
+        notes.write_row(0, 0, ["time", "y"] if in_doubt else ["Read me"])
+        notes.write(1, 0, "Exported today")
         sheet = book.add_worksheet("Rows")
         sheet.write(1, 1, "Orders by day")
         for position, (name, cells) in enumerate((RIGHT | {"y": [1, 0, 0]}).items(), start=1):
             sheet.write_column(3, position, [name, cells[0], None, *cells[1:]])
-    with pytest.raises(JoinsmithError, match="has the sheets Notes, Rows"):
-        read(tmp_path / "rows.xlsx")
-    assert read(tmp_path / "rows.xlsx", sheet="Rows") == RIGHT
+    if in_doubt:
+        with pytest.raises(JoinsmithError, match="has the sheets Notes, Rows"):
+            read(tmp_path / "rows.xlsx")
+    assert read(tmp_path / "rows.xlsx", sheet="Rows" if in_doubt else None) == RIGHT
+
+
+def test_one_column_of_a_workbook_shows_the_decimal_mark_of_another(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "rows.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["time", "y", "price", "count"])
+        for row, y in enumerate([1, 0, 0], start=1):
+            sheet.write_row(row, 0, ["2024-03-25", y, "2,5", "1.958"])
+    assert read(tmp_path / "rows.xlsx")["count"] == [1958] * 3
+
+
+def test_a_pattern_joins_files_that_have_one_header(tmp_path):
+    (tmp_path / "1.csv").write_text(HEADER + ROWS[0], encoding="utf-8")
+    (tmp_path / "2.csv").write_text(HEADER + ROWS[1] + ROWS[2])
+    assert read(tmp_path / "*.csv") == RIGHT
+    (tmp_path / "3.csv").write_text(HEADER.replace("amount", "sum") + ROWS[1])
+    with pytest.raises(JoinsmithError, match=r'only one of 1.csv and 3.csv has "amount"'):
+        read(tmp_path / "*.csv")
+
+
+def test_text_is_read_without_differences_that_nobody_sees(tmp_path):
+    content = CLEAN.replace("Größe", "Gro\u0308ße\xa0").replace("O'Neil", "in\xa0store").replace(",b,", ",b\0,")
+    assert read(tmp_path / "rows.csv", content)["name"] == ["Größe", "in store", "b"]
+
+
+def test_a_row_of_units_is_dropped_with_a_warning(tmp_path):
+    with pytest.warns(JoinsmithWarning, match='says only "UTC €"'):
+        assert read(tmp_path / "rows.csv", HEADER + ",UTC,€,,\n" + "".join(ROWS)) == RIGHT
+
+
+def test_classes_that_differ_only_in_case_are_pointed_out(tmp_path):
+    (tmp_path / "rows.csv").write_text("x,y\n1,Yes\n2,no\n3,yes\n")
+    with pytest.warns(JoinsmithWarning, match='"Yes" and "yes" are read as two classes'):
+        read_task(Task(target="y", population={"source": tmp_path / "rows.csv"}))
 
 
 @pytest.mark.parametrize("name", ["rows.parquet", "rows.xlsx", "rows.jsonl", "rows.doc"])

@@ -118,7 +118,7 @@ def infer(values: Values, origin: Origin, kind: Kind | None, joined: bool = Fals
             return ColumnType("time", "timestamp", timezone=_zone("timestamp", origin)), pa.nulls(len(values), TIME)
         raise origin.fail(
             'it holds numbers, not times. Set the table\'s time_unit, such as "d" for days or "s" for Unix time, '
-            'or its date_format, such as "%Y%m%d".'
+            'or its date_format, such as "%Y%m%d". If they are dates from a spreadsheet, format them as dates there.'
         )
     return ColumnType(kind or ("category" if joined or stored == "text" else "number"), stored), values
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from joinsmith.errors import JoinsmithError
+from joinsmith.sources.numbers import cleaned, decimal_mark
 from joinsmith.sources.opened import Opened, from_objects, in_memory
 
 
@@ -25,4 +26,5 @@ def open_json(path: Path, encoding: str) -> Opened:
     if not rows or not all(isinstance(row, dict) for row in rows):
         raise JoinsmithError(f'{path} must hold one object on each line, such as {{"id": 1}}.')
     names = dict.fromkeys(name for row in rows for name in row)
-    return in_memory(pa.table({name: from_objects([row.get(name) for row in rows]) for name in names}), spelled=True)
+    table = pa.table({name: cleaned(from_objects([row.get(name) for row in rows])) for name in names})
+    return in_memory(table, spelled=True, decimal=decimal_mark(table))

@@ -1,7 +1,7 @@
 """Numbers and truth values as people spell them."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,6 +33,19 @@ def without_missing(text: Values) -> Values:
     return pc.if_else(missing, None, text) if pc.any(missing).as_py() else text
 
 
+def cleaned(values: Values) -> Values:
+    """A file's text without differences that nobody sees: padding, no-break spaces and separate accents."""
+    if values.type != pa.string():
+        return values
+    if not all_true(pc.string_is_ascii(values)):
+        plain = pc.replace_substring(values, "\xa0", " ")
+        distinct = plain.unique()
+        joined = pa.array([cell and unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()], pa.string())
+        values = pc.utf8_trim_whitespace(joined).take(pc.index_in(plain, distinct))
+    values = pc.ascii_trim(values, " \t\r\n\0")
+    return pc.if_else(pc.equal(values, ""), None, values)
+
+
 def first_failure(text: Values, parsed: Values) -> str | None:
     """The first row that has text but no parsed value, as the start of a message."""
     if parsed.null_count == text.null_count:
@@ -41,13 +54,16 @@ def first_failure(text: Values, parsed: Values) -> str | None:
     return f'row {row + 1} holds "{text[row].as_py()!s:.60}"'
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark of a file, if some cells can be read in only one way and all of those agree."""
+def decimal_mark(table: pa.Table) -> str | None:
+    """The decimal mark of a file, from the first of its texts that can be read in only one way. "?" if they differ."""
+    cells = (
+        cell for values in table.columns if values.type == pa.string() for cell in values[:200].to_pylist() if cell
+    )
     telling = re.compile(
         r"[^\w.,]*(?:0([.,])\d+|\d+([.,])(?:\d{1,2}|\d{4,})|\d{4,}([.,])\d+|\d+[.,]\d{3}([.,])\d\d?)\W*"
     )
     marks = {match[match.lastindex or 0] for cell in cells if (match := telling.fullmatch(cell))}
-    return marks.pop() if len(marks) == 1 else None
+    return "?" if len(marks) > 1 else next(iter(marks), None)
 
 
 def parse_booleans(text: Values) -> Values:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from joinsmith.errors import JoinsmithError, suggest
 from joinsmith.sources.frames import open_frame
 from joinsmith.sources.jsonlines import open_json
-from joinsmith.sources.opened import Matching, Opened, in_memory
+from joinsmith.sources.opened import Matching, Opened, concatenate, in_memory
 from joinsmith.sources.sheets import fold, open_delimited, open_workbook
 from joinsmith.task import Database, Frame, Source, TableSettings
 
@@ -83,40 +83,52 @@ def _reading(name: str, source: Source | None, settings: TableSettings) -> Itera
 
 
 def _open_path(name: str, path: Path, settings: TableSettings, named: Collection[str]) -> Opened:
-    kind = extension(path)
-    if not path.is_file() or kind in PARQUET:
+    files, root = _find_files(path)
+    if extension(files[0]) in PARQUET:
         from joinsmith.sources.parquet import open_parquet
 
-        return open_parquet(*_find_parquet(path))
+        return open_parquet(files, root)
+    first, *others = (_respell(_open_file(name, file, settings, named), named) for file in files)
+    for file, other in zip(files[1:], others, strict=True):
+        for column in sorted(set(first.names) ^ set(other.names)):
+            raise JoinsmithError(f'only one of {files[0].name} and {file.name} has "{column}". Give all one header.')
+    if not others:
+        return first
+    rows = concatenate(part.read(first.names) for part in (first, *others))
+    marks = {part.decimal for part in (first, *others)} - {None}
+    return in_memory(rows, spelled=True, decimal="?" if len(marks) > 1 else next(iter(marks), None))
+
+
+def _open_file(name: str, path: Path, settings: TableSettings, named: Collection[str]) -> Opened:
+    kind = extension(path)
     if kind in DELIMITED:
-        opened = open_delimited(path, settings.encoding, named)
-    elif kind in JSON:
-        opened = open_json(path, settings.encoding)
-    elif kind in WORKBOOKS:
-        opened = open_workbook(path, settings.sheet, name, named)
-    else:
-        raise JoinsmithError(
-            f"{path} is of no known format. Use a .parquet, .csv, .tsv, .jsonl or .xlsx file, or name a database "
-            'table, as in { url = "sqlite:///shop.db", table = "orders" }.'
-        )
-    return _respell(opened, named)
+        return open_delimited(path, settings.encoding, named)
+    if kind in JSON:
+        return open_json(path, settings.encoding)
+    if kind in WORKBOOKS:
+        return open_workbook(path, settings.sheet, name, named)
+    raise JoinsmithError(
+        f"{path} is of no known format. Use a .parquet, .csv, .tsv, .jsonl or .xlsx file, or name a database "
+        'table, as in { url = "sqlite:///shop.db", table = "orders" }.'
+    )
 
 
-def _find_parquet(path: Path) -> tuple[list[Path], Path | None]:
+def _find_files(path: Path) -> tuple[list[Path], Path | None]:
     """The files that a path stands for, and the folder that they share."""
     if path.is_file():
         return [path], None
     if path.is_dir():
-        root, files = path, parquet_files(path)
-    elif any(mark in str(path) for mark in "*?["):
-        root = next(folder for folder in path.parents if folder.is_dir())
-        found = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)
-        files = sorted(root / file for file in found if file.lower().endswith(PARQUET))
-    else:
+        if not (files := parquet_files(path)):
+            raise JoinsmithError(f'{path} has no Parquet files. Name a file, or a pattern such as "{path.name}/*.csv".')
+        return files, path
+    if not any(mark in str(path) for mark in "*?["):
         nearby = os.listdir(path.parent) if path.parent.is_dir() else []
         raise JoinsmithError(f"there is no file {path}. {suggest(path.name, sorted(nearby)) if nearby else ''}".strip())
+    root = next(folder for folder in path.parents if folder.is_dir())
+    found = sorted(root / file for file in glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True))
+    files = [file for file in found if extension(file) in PARQUET] or [file for file in found if file.is_file()]
     if not files:
-        raise JoinsmithError(f"{path} has no Parquet files. Other formats are read one file at a time: name the file.")
+        raise JoinsmithError(f"no file matches {path}.")
     return files, root
 
 

@@ -3,34 +3,40 @@
 import csv
 import functools
 import io
+import logging
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from joinsmith.errors import JoinsmithError, suggest, warn
-from joinsmith.sources.numbers import decimal_mark
+from joinsmith.sources.numbers import all_true, cleaned, decimal_mark, matches
 from joinsmith.sources.opened import Opened, in_memory
 
 Rows = Sequence[Sequence[str]]
 _SAMPLE_ROWS = 200
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+# It complains of every empty column.
+logging.getLogger("fastexcel").setLevel(logging.ERROR)
 
 
 def fold(name: str) -> str:
     """A column's name without what people vary in typing it."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).strip().casefold())
 
 
 def open_delimited(path: Path, encoding: str, named: Collection[str]) -> Opened:
     with pa.input_stream(path) as stream:
         text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
         lines = [line for line, _ in zip(text, range(_SAMPLE_ROWS), strict=False)]
-    if any("\0" in line for line in lines):
+    if lines and "\0" in lines[0]:
         raise UnicodeError
     samples = {mark: list(csv.reader(lines, delimiter=mark)) for mark in "\t;,|"}
     delimiter = max(",\t;|", key=lambda mark: _fit(samples[mark], named))
@@ -45,40 +51,51 @@ def open_delimited(path: Path, encoding: str, named: Collection[str]) -> Opened:
         table = pa.table([pa.array([], pa.string())] * len(header), header)
     else:
         table = _read_cells(path, encoding, delimiter, len(header), reader.line_num)
-    decimal = decimal_mark(cell for row in body for cell in row) or ("?" if delimiter == ";" else None)
-    return in_memory(_tidy(table, header, path), spelled=True, decimal=decimal)
+    table = _tidy(table, header, path)
+    return in_memory(table, spelled=True, decimal=decimal_mark(table) or ("?" if delimiter == ";" else None))
 
 
 def sheet_names(path: Path) -> list[str]:
     """The sheets of a workbook that have a header and a row."""
-    import fastexcel
-
-    book = fastexcel.read_excel(path)
-    return [name for name in book.sheet_names if book.load_sheet(name, n_rows=1).total_height]
+    with _workbook(path) as book:
+        return [name for name in book.sheet_names if book.load_sheet(name, n_rows=1).total_height]
 
 
-def open_workbook(path: Path, sheet: str | None, table: str, named: Collection[str]) -> Opened:
-    """Without a `sheet`, this reads the only one with rows, or else the one with the table's name."""
+@contextmanager
+def _workbook(path: Path) -> Iterator[Any]:
     import fastexcel
 
     try:
-        book = fastexcel.read_excel(path)
+        yield fastexcel.read_excel(path)
+    except fastexcel.FastExcelError as error:
+        reason = str(error).splitlines()[0]
+        raise JoinsmithError(f"{path} is not a readable workbook ({reason}). Save it again as .xlsx.") from None
+
+
+def open_workbook(path: Path, sheet: str | None, table: str, named: Collection[str]) -> Opened:
+    """Without a `sheet`, this reads the one with the table's name, or else the only one that has its columns."""
+
+    def top(name: str) -> Rows:
+        cells = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=_SAMPLE_ROWS, dtypes="string").to_arrow()
+        return [[cell or "" for cell in row.values()] for row in cells.to_pylist()]
+
+    with _workbook(path) as book:
         if sheet is None:
             filled = book.sheet_names if len(book.sheet_names) == 1 else sheet_names(path) or book.sheet_names[:1]
             chosen = [name for name in filled if len(filled) == 1 or fold(name) == fold(table)]
             if not chosen:
-                raise JoinsmithError(f'{path} has the sheets {", ".join(filled)}. Name one: sheet = "{filled[0]}".')
+                hits = {name: max(_hits(row, named) for row in top(name)) for name in filled}
+                chosen = [name for name in filled if hits[name] == max(hits.values())]
+            if len(chosen) > 1:
+                raise JoinsmithError(f'{path} has the sheets {", ".join(filled)}. Name one: sheet = "{chosen[0]}".')
             sheet = chosen[0]
         elif sheet not in book.sheet_names:
             raise JoinsmithError(f'{path} has no sheet "{sheet}". {suggest(sheet, book.sheet_names)}')
-        top = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=_SAMPLE_ROWS, dtypes="string").to_arrow()
-        rows = [[cell or "" for cell in row.values()] for row in top.to_pylist()]
+        rows = top(sheet)
         start = _header(rows, named)
         cells = book.load_sheet(sheet, header_row=start, schema_sample_rows=None).to_arrow()
-    except fastexcel.FastExcelError as error:
-        reason = str(error).splitlines()[0]
-        raise JoinsmithError(f"{path} is not a readable workbook ({reason}). Save it again as .xlsx.") from None
-    return in_memory(_tidy(pa.Table.from_batches([cells]), rows[start], path), spelled=True)
+    tidy = _tidy(pa.Table.from_batches([cells]), rows[start], path)
+    return in_memory(tidy, spelled=True, decimal=decimal_mark(tidy))
 
 
 def _hits(row: Sequence[str], named: Collection[str]) -> int:
@@ -136,11 +153,9 @@ def _tidy(table: pa.Table, header: Sequence[str], path: Path) -> pa.Table:
     """Name the columns, trim the text, and drop what is layout: empty rows and columns, repeated headers, totals."""
     names, columns = [], []
     for position, (name, values) in enumerate(zip(header, table.columns, strict=False)):
-        if values.type == pa.string():
-            values = pc.utf8_trim_whitespace(values)
-            values = pc.if_else(pc.equal(values, ""), None, values)
+        values = cleaned(values)
         if name.strip():
-            names.append(name.strip())
+            names.append(unicodedata.normalize("NFC", name.strip()))
             columns.append(values)
         elif position and values.null_count < len(values):  # A first column without a name holds row numbers.
             warn(f"{path.name}: column {position + 1} has no name, so it is not read.")
@@ -151,7 +166,21 @@ def _tidy(table: pa.Table, header: Sequence[str], path: Path) -> pa.Table:
         layout = pc.or_(layout, functools.reduce(pc.and_, repeats))
     if pc.any(layout).as_py():
         table = table.filter(pc.invert(layout))
-    return _drop_totals(table, path)
+    return _drop_totals(_drop_units(table, path), path)
+
+
+def _drop_units(table: pa.Table, path: Path) -> pa.Table:
+    """A first row with only short words or signs, each above a column of numbers or times, gives their units."""
+    filled = [values for values in table.columns if table.num_rows > 2 and values[0].is_valid]
+    if not filled or table.num_columns == 1 or any(values.type != pa.string() for values in filled):
+        return table
+    units = [values[0].as_py() for values in filled]
+    if any(re.search(r"^\W*\d", unit) or len(unit) > 20 for unit in units):
+        return table
+    if not all(all_true(matches(values[1:_SAMPLE_ROWS], r"^\W*\d")) for values in filled):
+        return table
+    warn(f'{path.name}: the first row says only "{" ".join(units)}", so it is taken for a row of units and not read.')
+    return table.slice(1)
 
 
 def _drop_totals(table: pa.Table, path: Path) -> pa.Table:

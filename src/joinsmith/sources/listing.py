@@ -1,0 +1,128 @@
+"""The tables that a file, a folder or a database holds, with the keys that a database declares."""
+
+import glob
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from joinsmith.errors import JoinsmithError
+from joinsmith.sources.databases import fetch, quote
+from joinsmith.sources.opening import DELIMITED, JSON, PARQUET, WORKBOOKS, extension, parquet_files
+from joinsmith.sources.sheets import sheet_names
+from joinsmith.task import Database, as_source
+
+_DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".ddb")
+_TABLES = """SELECT CAST(table_schema AS TEXT), CAST(table_name AS TEXT), table_schema = current_schema()
+    FROM information_schema.tables
+    WHERE table_catalog = current_database() AND table_schema NOT IN ('pg_catalog', 'information_schema')"""
+# Each row is one column of a constraint: (schema, table, constraint, column, schema, table and column referred to).
+_CATALOGUE = {
+    "sqlite": (
+        "SELECT 'main', name, 1 FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite_%'",
+        """SELECT 'main', t.name, -1 AS id, c.name, NULL, NULL, NULL, c.pk AS position
+            FROM sqlite_master AS t, pragma_table_info(t.name) AS c WHERE t.type = 'table' AND c.pk
+        UNION ALL SELECT 'main', t.name, f.id, f."from", 'main', f."table",
+            COALESCE(f."to", (SELECT name FROM pragma_table_info(f."table") WHERE pk = f.seq + 1)), f.seq
+            FROM sqlite_master AS t, pragma_foreign_key_list(t.name) AS f WHERE t.type = 'table'
+        ORDER BY position""",
+    ),
+    "duckdb": (
+        _TABLES,
+        """SELECT schema_name, table_name, constraint_index, unnest(constraint_column_names),
+            schema_name, referenced_table, unnest(referenced_column_names)
+        FROM duckdb_constraints() WHERE constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY')""",
+    ),
+    "postgres": (
+        f"""{_TABLES} AND NOT (SELECT relispartition FROM pg_class
+            WHERE oid = CAST(format('%I.%I', table_schema, table_name) AS regclass))""",
+        """SELECT n.nspname::text, t.relname::text, c.conname::text, a.attname::text,
+            fn.nspname::text, ft.relname::text, fa.attname::text
+        FROM pg_constraint AS c CROSS JOIN unnest(c.conkey, c.confkey) WITH ORDINALITY AS k(own, other, position)
+        JOIN pg_class AS t ON t.oid = c.conrelid JOIN pg_namespace AS n ON n.oid = t.relnamespace
+        JOIN pg_attribute AS a ON (a.attrelid, a.attnum) = (c.conrelid, k.own)
+        LEFT JOIN pg_class AS ft ON ft.oid = c.confrelid LEFT JOIN pg_namespace AS fn ON fn.oid = ft.relnamespace
+        LEFT JOIN pg_attribute AS fa ON (fa.attrelid, fa.attnum) = (c.confrelid, k.other)
+        WHERE c.contype IN ('p', 'f') ORDER BY k.position""",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    source: Path | Database
+    sheet: str | None = None
+    key: tuple[str, ...] = ()
+    references: tuple[tuple[Database, dict[str, str]], ...] = ()
+    """Each foreign key: the table that it refers to, and its columns paired with that table's."""
+
+
+def list_tables(place: str) -> list[Listed]:
+    if "://" in place or place.startswith("${"):
+        return _in_database(place)
+    path = Path(place).expanduser().absolute()
+    if not path.is_dir():
+        return _in_file(path)
+    entries = sorted(entry for entry in path.iterdir() if entry.name[0] not in "._~")
+    if entries and all(entry.name.startswith("part") or "=" in entry.name for entry in entries) and parquet_files(path):
+        return [Listed(path.name, path)]
+    known = (*PARQUET, *DELIMITED, *JSON, *WORKBOOKS, *_DATABASES)
+    tables = [table for entry in entries if entry.is_file() and extension(entry) in known for table in _in_file(entry)]
+    tables += [Listed(entry.name, entry) for entry in entries if entry.is_dir() and parquet_files(entry)]
+    if not tables:
+        raise JoinsmithError(f"{place} has no tables. Name a folder with CSV, Parquet, JSON Lines or Excel files.")
+    return tables
+
+
+def numbered_parts(tables: list[Listed]) -> dict[Listed, list[Listed]]:
+    """Files such as orders_2023.csv and orders_2024.csv, by the pattern that would read them as one table."""
+    groups = defaultdict(list)
+    for table in tables:
+        path = table.source
+        if isinstance(path, Path) and not table.sheet and (name := re.fullmatch(r"(\D+)\d[\d_ -]*(\.\D+)", path.name)):
+            pattern = path.with_name(f"{glob.escape(name[1])}[0-9]*{name[2]}")
+            groups[Listed(name[1].rstrip("_ -"), pattern)].append(table)
+    return {whole: parts for whole, parts in groups.items() if len(parts) > 1}
+
+
+def _in_file(path: Path) -> list[Listed]:
+    kind = extension(path)
+    name = path.name[: path.name.lower().rfind(kind)] if kind else path.name
+    if path.is_file() and kind in _DATABASES:
+        with path.open("rb") as file:
+            return _in_database(f"{'sqlite' if file.read(6) == b'SQLite' else 'duckdb'}:///{path}")
+    if path.is_file() and kind in WORKBOOKS and len(sheets := sheet_names(path)) > 1:
+        return [Listed(sheet, path, sheet) for sheet in sheets]
+    return [Listed(name, path)]
+
+
+def _in_database(url: str) -> list[Listed]:
+    database = as_source({"url": url, "table": "any"})
+    assert isinstance(database, Database)
+    engine = database.resolve()[0]
+
+    def rows(statement: str) -> list[tuple]:
+        return list(zip(*(values.to_pylist() for values in fetch(database, statement).columns), strict=True))
+
+    tables, constraints = map(rows, _CATALOGUE[engine])
+    if not tables:
+        raise JoinsmithError(f"{database.public_url} has no tables that this user may read.")
+    # SQLite keeps a reference as it was typed, in any letter case.
+    fold = str.casefold if engine == "sqlite" else str
+    sources = {}
+    for schema, name, current in tables:
+        parts = (quote(part) if re.search('[."]', part) else part for part in ([name] if current else [schema, name]))
+        sources[schema, fold(name)] = Database(database.url, ".".join(parts))
+    pairs: dict[Database, dict[tuple, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
+    for schema, name, constraint, column, other_schema, other, other_column in constraints:
+        parent = other and sources.get((other_schema, fold(other)))
+        if (schema, fold(name)) in sources and (parent or not other):
+            pairs[sources[schema, fold(name)]][constraint, parent][column] = other_column
+    listed = []
+    for schema, name, _ in sorted(tables, key=lambda table: (not table[2], table)):
+        declared = pairs[source := sources[schema, fold(name)]].items()
+        key = next((tuple(on) for (_, parent), on in declared if not parent), ())
+        references = tuple((parent, on) for (_, parent), on in declared if parent)
+        listed.append(Listed(name, source, key=key, references=references))
+    return listed
