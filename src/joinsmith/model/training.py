@@ -38,7 +38,9 @@ class Training:
     def learn(self, rows: NDArray, settings: Settings, budget: Budget, share: float) -> tuple[Feature, ...]:
         """Features learned from some of the rows, within a share of the time that is left."""
         groups = None if self.groups is None else self.groups[rows]
-        data = self.database, self.rows.take(rows), self.y[rows], self.target.kind, self.target.metric
+        # A rare class may have no row among these.
+        y = np.unique(self.y[rows], return_inverse=True)[1] if self.target.classes else self.y[rows]
+        data = self.database, self.rows.take(rows), y, self.target.kind, self.target.metric
         while True:
             before, deadline = seconds_compiling(), budget.deadline(share, _LEAST_SECONDS)
             features = learn_features(*data, replace(settings, deadline=deadline), groups)
