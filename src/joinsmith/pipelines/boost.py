@@ -1,7 +1,7 @@
 """Train LightGBM against a clock, and find how many trees it needs."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import lightgbm
@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 STRIDE = 10
 MAX_ROUNDS = 3000
-MAX_WORK = 2e10
+MAX_WORK = 5e9
 """Cells times trees. It bounds the rounds on a large table, whatever the machine."""
 TRAVEL = 25
 """The learning rate times the rounds, at which boosting has mostly converged."""
+_SMALL_ROWS = 5000
+_TREE_ROWS = 200_000
 
 Rows = tuple[NDArray, NDArray]
 
@@ -40,20 +42,29 @@ def predict(booster: lightgbm.Booster, x: NDArray, classes: int, **options: Any)
     return np.column_stack([1 - out, out]) if classes and out.ndim == 1 else out
 
 
+def sized(params: Mapping[str, Any], rows: int) -> dict[str, Any]:
+    """What to change for a table far larger than the catalogue's: more leaves, and fewer of the rows for each tree."""
+    changes: dict[str, Any] = {}
+    if rows > _SMALL_ROWS and (leaves := params.get("num_leaves", 31)) > 2:
+        changes["num_leaves"] = min(round(leaves * (rows / _SMALL_ROWS) ** 0.25), max(leaves, 255))
+    if rows * params.get("subsample", 1) > _TREE_ROWS:
+        changes["subsample"] = round(_TREE_ROWS / rows, 2) or 0.01
+    return changes
+
+
 def tune(
-    params: dict[str, Any], folds: Sequence[Callable[[], tuple[Rows, Rows]]], classes: int, left: Callable[[], float]
-) -> tuple[dict[str, Any], list[NDArray]]:
-    """The number of trees and the learning rate to use, and each fold's predictions with them.
+    params: dict[str, Any], folds: Iterable[tuple[Rows, Rows]], left: Callable[[], float]
+) -> tuple[dict[str, Any], list[lightgbm.Booster]]:
+    """The number of trees and the learning rate to use, and each fold's model with them.
 
     The folds grow in step and stop together, so that no fold's predictions are tuned to its own rows. The rate is
     raised where the table's size, or the seconds `left`, allow too few rounds.
     """
-    sets, tests = [], []
-    for fold in folds:
-        (x, y), (x_test, y_test) = fold()
+    sets = []
+    for (x, y), (x_test, y_test) in folds:
         known = lightgbm.Dataset(x, y, params=params).construct()
         sets.append((known, lightgbm.Dataset(x_test, y_test, reference=known, params=params).construct()))
-        tests.append(x_test)
+    classes = params["objective"] in ("binary", "multiclass")
     rounds = int(np.clip(MAX_WORK / (x.size * params.get("num_class", 1)), 300, MAX_ROUNDS))
     rate = max(params["learning_rate"], round(TRAVEL / rounds, 3))
 
@@ -72,11 +83,8 @@ def tune(
             break
         if (loss := _grow(boosters)) < lowest * (1 - 1e-4) - (1e-5 if classes else 0):
             best, lowest = done, loss
-    predictions = [
-        predict(booster, test, classes, num_iteration=best, num_threads=params["n_jobs"])
-        for booster, test in zip(boosters, tests, strict=True)
-    ]
-    return {"n_estimators": best, "learning_rate": rate}, predictions
+    models = [lightgbm.Booster(model_str=booster.model_to_string(best)) for booster in boosters]
+    return {"n_estimators": best, "learning_rate": rate}, models
 
 
 def _grow(boosters: list[lightgbm.Booster]) -> float:

@@ -16,6 +16,10 @@ from joinsmith.pipelines.primitives import PRIMITIVES, Kind, Role
 from joinsmith.pipelines.spec import Pipeline, Step
 
 MAX_FOREST_TREES = 500
+_FOREST_WORK = 2e7
+"""Cells times trees. A forest on a larger table has fewer trees."""
+_THREADED_CELLS = 100_000
+"""On a smaller table, threads spend longer waiting for each other than working."""
 # Their parameters are in the target's units, so the target is standardised for them.
 _NEED_UNIT_TARGET = ("ElasticNet", "Huber", "SGD", "LinearSVM", "SVM", "KernelRidge", "MLP")
 
@@ -29,6 +33,8 @@ class Setting:
     classes: int
     layout: Layout
     rows: int
+    spread: int
+    """The width once the categories are one-hot."""
     threads: int = 1
     seed: int = 0
     forest_trees: int = MAX_FOREST_TREES
@@ -38,11 +44,11 @@ class Setting:
         return sum(map(len, self.layout.values()))
 
 
-def too_large(pipeline: Pipeline, rows: int, columns: int) -> str | None:
+def too_large(pipeline: Pipeline, setting: Setting) -> str | None:
     """Why the pipeline should not be tried on a table of this size, if it should not."""
     for step in pipeline.walk():
-        limit = PRIMITIVES[step.primitive]
-        if rows > limit.rows or columns > limit.columns or rows * columns > limit.cells:
+        limit, rows = PRIMITIVES[step.primitive], setting.rows
+        if rows > limit.rows or setting.width > limit.columns or rows * setting.spread > limit.cells:
             return f"the table is too large for {step.primitive}"
     return None
 
@@ -99,17 +105,17 @@ def _wiring(step: Step, setting: Setting) -> dict[str, Any]:
     regression, params = setting.kind == "regression", step.params
     folds = (KFold if regression else StratifiedKFold)(3, shuffle=True, random_state=setting.seed)
     members = [(f"m{i}", build(member, setting)) for i, member in enumerate(step.members)]
+    threads = setting.threads if setting.rows * setting.width > _THREADED_CELLS else 1
     match step.primitive:
         case "LightGBM":
             objective = "l1" if setting.metric == "mae" else params.get("objective", "l2")
-            fixed = {"objective": objective if regression else setting.kind, "n_jobs": setting.threads, "verbose": -1}
+            fixed = {"objective": objective if regression else setting.kind, "n_jobs": threads, "verbose": -1}
             fixed |= {"subsample_freq": 1} if "subsample" in params else {}
+            fixed |= {"subsample_for_bin": 50_000} if setting.rows > 50_000 else {}
             return fixed | {"deterministic": True, "force_col_wise": True}
         case "RandomForest" | "ExtraTrees":
-            return {
-                "n_estimators": min(params.get("n_estimators", 100), setting.forest_trees),
-                "n_jobs": setting.threads,
-            }
+            most = min(setting.forest_trees, max(30, int(_FOREST_WORK / (setting.rows * setting.spread))))
+            return {"n_estimators": min(params.get("n_estimators", 100), most), "n_jobs": threads}
         case "Arcsinh":
             return {"func": np.arcsinh}
         case "TargetEncoder":

@@ -10,7 +10,7 @@ import numpy as np
 from joinsmith.pipelines.build import Setting, build
 from joinsmith.pipelines.encode import WORD, Encoding
 from joinsmith.pipelines.run import MIN_CLASS_ROWS
-from joinsmith.pipelines.spec import Pipeline, Step
+from joinsmith.pipelines.spec import Pipeline, vote
 
 _MODULE = '''\
 """Call `fit(frame, y)`, then `{method}(frame)` on the result. {target}"""
@@ -60,10 +60,8 @@ _PADDING = f"""\
 
 
 def source_code(weighted: Sequence[tuple[float, Pipeline]], encoding: Encoding, setting: Setting) -> str:
-    weights, members = zip(*weighted, strict=True)
-    vote = Pipeline("vote", (Step("Voting", {"weights": list(weights)}, members),))
     imports = {("sklearn.pipeline", "make_pipeline"), ("sklearn.preprocessing", "FunctionTransformer")}
-    model = _expression(build(vote if len(members) > 1 else members[0], setting), imports, "")
+    model = _expression(build(vote("", weighted) if len(weighted) > 1 else weighted[0][1], setting), imports, "")
     columns = [(column.name, column.kind, list(column.values)) for column in encoding.columns]
     return _MODULE.format(
         method="predict_proba" if setting.classes else "predict",

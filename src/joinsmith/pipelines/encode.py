@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from joinsmith.pipelines.primitives import Role
+from joinsmith.pipelines.primitives import ONE_HOT_LEVELS, Role
 
 Columns = Mapping[str, Any]
 """One array per name; a pandas frame will do. The array's type says whether it holds numbers, dates or labels."""
@@ -19,6 +19,7 @@ Layout = Mapping[Role, list[int]]
 
 MAX_LEVELS = 2000
 MAX_WORDS = 200
+_BLOCK = 8192
 WORD = re.compile(r"\w+")
 
 
@@ -52,27 +53,29 @@ class Encoding:
         found = [roles[column.kind] for column in self.columns for _ in range(column.width)]
         return {role: [i for i, other in enumerate(found) if other == role] for role in roles.values()}
 
+    @cached_property
+    def spread(self) -> int:
+        """The matrix's width once its categories are one-hot."""
+        return sum(min(len(c.values) + 1, ONE_HOT_LEVELS) if c.kind == "category" else c.width for c in self.columns)
+
     def matrix(self, table: Columns) -> NDArray[np.float32]:
         """Infinities become NaN, which stands for null."""
-        out = np.empty((len(table[self.columns[0].name]), sum(map(len, self.layout.values()))), np.float32)
-        at = 0
+        arrays = [(column, np.asarray(table[column.name])) for column in self.columns]
+        rows, width = len(arrays[0][1]), sum(map(len, self.layout.values()))
+        out = np.empty((rows, width), np.float32)
         with np.errstate(over="ignore"):
-            for column in self.columns:
-                if column.kind == "number":
-                    out[:, at] = table[column.name]
-                    at += 1
-                else:
-                    out[:, at : at + column.width] = _encode(column, np.asarray(table[column.name]))
-                    at += column.width
-        out[np.isinf(out)] = np.nan
+            for start in range(0, rows, _BLOCK):
+                part = slice(start, start + _BLOCK)
+                parts = [v[part] if column.kind == "number" else _encode(column, v[part]) for column, v in arrays]
+                block = np.concatenate(parts, dtype=np.float32, casting="unsafe").reshape(width, -1)
+                block[np.isinf(block)] = np.nan
+                out[part] = block.T
         return out
 
 
-def _labels(values: NDArray) -> list[str]:
+def _label(value: Any) -> str:
     """Nulls of every library become the empty label."""
-    return [
-        "" if value is None or type(value).__name__ == "NAType" or value != value else str(value) for value in values
-    ]
+    return "" if value is None or type(value).__name__ == "NAType" or value != value else str(value)
 
 
 def _learn(name: str, values: NDArray) -> list[Column]:
@@ -80,11 +83,13 @@ def _learn(name: str, values: NDArray) -> list[Column]:
         return [Column(name, "number")]
     if values.dtype.kind == "M":
         return [Column(name, "date")]
-    labels = _labels(values)
-    counts = Counter(labels)
+    counts: Counter[str] = Counter()
+    for value, count in Counter(values.tolist()).items():
+        counts[_label(value)] += count
     columns = [Column(name, "category", _frequent(counts, MAX_LEVELS, 2))]
-    if len(counts) > max(20, len(labels) / 4):
-        texts = [set(WORD.findall(label.lower())) for label in labels[:: 1 + len(labels) // 50_000] if label]
+    if len(counts) > max(20, len(values) / 4):
+        labels = map(_label, values[:: 1 + len(values) // 50_000])
+        texts = [set(WORD.findall(label.lower())) for label in labels if label]
         words = _frequent(Counter(word for text in texts for word in text), MAX_WORDS, max(8, len(texts) // 200))
         if words and np.mean([len(text) for text in texts]) >= 2.5:
             columns.append(Column(name, "text", words))
@@ -97,17 +102,20 @@ def _frequent(counts: Counter[str], most: int, least: int) -> tuple[str, ...]:
 
 
 def _encode(column: Column, values: NDArray) -> NDArray:
+    """The column's parts in the matrix, end to end."""
     if column.kind == "date":
         times = values.astype("datetime64[s]")
         days = (times - np.datetime64(0, "s")) / np.timedelta64(1, "D")
         month = np.where(np.isnat(times), np.nan, times.astype("datetime64[M]").astype(np.int64) % 12 + 1)
-        return np.column_stack([days, month, (np.floor(days) + 3) % 7, times.astype(np.int64) // 3600 % 24 + 0 * days])
+        return np.concatenate([days, month, (np.floor(days) + 3) % 7, times.astype(np.int64) // 3600 % 24 + 0 * days])
     positions = column.positions
     if column.kind == "category":
-        return np.array([positions.get(label, -1) + 1 for label in _labels(values)])[:, None]
-    counts = np.zeros((len(values), column.width), np.float32)
-    for row, label in enumerate(_labels(values)):
-        for word in WORD.findall(label.lower()):
+        cells = values.tolist()
+        codes = {value: positions.get(_label(value), -1) + 1 for value in set(cells)}
+        return np.fromiter(map(codes.__getitem__, cells), np.float32, len(cells))
+    counts = np.zeros((column.width, len(values)), np.float32)
+    for row, value in enumerate(values):
+        for word in WORD.findall(_label(value).lower()):
             if word in positions:
-                counts[row, positions[word]] += 1
-    return counts
+                counts[positions[word], row] += 1
+    return counts.ravel()

@@ -16,11 +16,9 @@ from joinsmith.pipelines import run
 from joinsmith.pipelines.build import Setting
 from joinsmith.pipelines.code import source_code
 from joinsmith.pipelines.encode import Column, Columns, Encoding
+from joinsmith.pipelines.forest import Forest
 from joinsmith.pipelines.primitives import PRIMITIVES
 from joinsmith.pipelines.spec import Pipeline, Step
-
-FALLBACK = Pipeline("lightgbm-quick", (Step("LightGBM", {"n_estimators": 40, "learning_rate": 0.2, "num_leaves": 15}),))
-"""Fitted when nothing else could be, so that there is always a model."""
 
 # Loading builds only these types, and those that skops itself trusts.
 _TRUSTED = [path for primitive in PRIMITIVES.values() for path in (primitive.classifier, primitive.regressor) if path]
@@ -30,6 +28,8 @@ _TRUSTED += [
     "lightgbm.sklearn.LGBMClassifier",
     "lightgbm.sklearn.LGBMRegressor",
     "numpy.dtype",
+    "scipy._lib.array_api_compat.numpy._aliases.asarray",
+    "scipy._external.array_api_compat.numpy._aliases.asarray",
     "scipy.interpolate._bsplines.BSpline",
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.calibration._SigmoidCalibration",
@@ -59,6 +59,12 @@ class Ensemble:
     trials: tuple[dict[str, Any], ...] = ()
     """The name, inner score, seconds and problem of every pipeline that was tried."""
 
+    @classmethod
+    def of(cls, encoding: Encoding, setting: Setting, members: Sequence[Member]) -> "Ensemble":
+        """With the weights scaled to add up to 1."""
+        total = sum(member.weight for member in members)
+        return cls(encoding, setting, tuple(replace(member, weight=member.weight / total) for member in members))
+
     def predict(self, columns: Columns) -> NDArray:
         """A number per row for regression, and otherwise a row of probabilities."""
         x, classes = self.encoding.matrix(columns), self.setting.classes
@@ -71,11 +77,12 @@ class Ensemble:
         """The same choices fitted to other rows or columns."""
         deadline = math.inf if deadline is None else deadline
         encoding = Encoding.learn(columns)
-        setting = replace(self.setting, layout=encoding.layout, rows=len(y))
+        setting = replace(self.setting, layout=encoding.layout, rows=len(y), spread=encoding.spread)
         weighted = [(member.weight, member.pipeline) for member in self.members]
+        x, y = encoding.matrix(columns), np.asarray(y)
         with run.steady():
-            again = fit_members(weighted, encoding, encoding.matrix(columns), np.asarray(y), setting, deadline)
-        return replace(again, trials=self.trials)
+            members = fit_members(weighted, x, y, setting, deadline) or [last_resort(x, y, setting)]
+        return replace(Ensemble.of(encoding, setting, members), trials=self.trials)
 
     def summary(self) -> dict[str, Any]:
         members = [
@@ -97,6 +104,8 @@ class Ensemble:
             others = list(member.fitted.transformers)
             if isinstance(member.fitted.model, lightgbm.Booster):
                 files[f"member{i}.lightgbm.txt"] = member.fitted.model.model_to_string().encode()
+            elif isinstance(member.fitted.model, Forest):
+                files[f"member{i}.forest.npz"] = member.fitted.model.to_bytes()
             else:
                 others.append(member.fitted.model)
             if others:
@@ -113,6 +122,8 @@ class Ensemble:
             steps = _load(files[f"member{i}.skops"]) if f"member{i}.skops" in files else []
             if text := files.get(f"member{i}.lightgbm.txt"):
                 steps.append(lightgbm.Booster(model_str=text.decode()))
+            if nodes := files.get(f"member{i}.forest.npz"):
+                steps.append(Forest.from_bytes(nodes))
             fitted = run.Fitted(steps[:-1], steps[-1])
             members.append(Member(Pipeline.from_json(entry["pipeline"]), entry["weight"], fitted))
         columns = tuple(Column(c["name"], c["kind"], tuple(c["values"])) for c in manifest["columns"])
@@ -131,13 +142,8 @@ def _load(data: bytes) -> list[Any]:
 
 
 def fit_members(
-    weighted: Sequence[tuple[float, Pipeline]],
-    encoding: Encoding,
-    x: NDArray,
-    y: NDArray,
-    setting: Setting,
-    deadline: float,
-) -> Ensemble:
+    weighted: Sequence[tuple[float, Pipeline]], x: NDArray, y: NDArray, setting: Setting, deadline: float
+) -> list[Member]:
     """Fit the heaviest first. Those that fail, or for which no time is left, pass their weight to the others."""
     members: list[Member] = []
     for weight, pipeline in sorted(weighted, key=lambda pair: -pair[0]):
@@ -153,7 +159,10 @@ def fit_members(
                 break
             pipeline = pipeline.with_params(n_estimators=fitted.model.current_iteration())
         members.append(Member(pipeline, weight, fitted))
-    members = members or [Member(FALLBACK, 1.0, run.fit(FALLBACK, x, y, setting, time.monotonic() + 1))]
-    total = sum(member.weight for member in members)
-    scaled = tuple(replace(member, weight=member.weight / total) for member in members)
-    return Ensemble(encoding, setting, scaled)
+    return members
+
+
+def last_resort(x: NDArray, y: NDArray, setting: Setting) -> Member:
+    """Fitted when nothing else could be, so that there is always a model."""
+    pipeline = Pipeline("lightgbm-quick", (Step("LightGBM", {"n_estimators": 40, "learning_rate": 0.2}),))
+    return Member(pipeline, 1.0, run.fit(pipeline, x, y, setting, time.monotonic() + 1))

@@ -8,6 +8,7 @@ combine become an equal vote. Every gradient booster becomes LightGBM, and a den
 """
 
 import ast
+import itertools
 import json
 import re
 from pathlib import Path
@@ -16,7 +17,7 @@ from typing import Any
 from joinsmith.errors import JoinsmithError
 from joinsmith.pipelines.primitives import BY_CLASS, COMBINERS, PRIMITIVES, STAGES
 from joinsmith.pipelines.spec import Pipeline, Step
-from joinsmith.pipelines.translate import BOOSTERS, OTHER_NAMES, translate
+from joinsmith.pipelines.translate import BOOSTERS, FIRST, OTHER_NAMES, translate
 
 _LIBRARIES = {"xgb": "xgboost", "lgb": "lightgbm"}
 _NOT_DENSE = re.compile(r"Conv\w*[123]D|LSTM|GRU|RNN\w*|ResNet\w*")
@@ -27,20 +28,23 @@ def read_source(path: Path) -> str:
     """The text of a script, or the code cells of a notebook without IPython's own commands."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        if path.suffix != ".ipynb":
+        if path.suffix.lower() != ".ipynb":
             return text
         cells = ["".join(cell["source"]) for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise JoinsmithError(f"Cannot read {path}: {error}. Give a .py, .ipynb or .json file in UTF-8.") from None
     python = [cell for cell in cells if not re.match(r"%%(?!time|capture)", cell)]
-    return re.sub(r"(?m)^(\s*)(?:[%!][%a-z].*|\S+\?)$", r"\1pass", "\n".join(python))
+    untimed = re.sub(r"(?m)^(\s*)%time +", r"\1", "\n".join(python))
+    return re.sub(r"(?m)^(\s*)(?:(?:%[%a-z]|![^=]).*|\S+\?)$", r"\1pass", untimed)
 
 
 def read_pipeline(path: Path) -> Pipeline:
     """A pipeline from its JSON form, a script or a notebook."""
     source = read_source(path)
     try:
-        return Pipeline.from_json(json.loads(source), path.stem) if path.suffix == ".json" else parse(source, path.stem)
+        if path.suffix.lower() == ".json":
+            return Pipeline.from_json(json.loads(source), path.stem)
+        return parse(source, path.stem)
     except ValueError as error:
         raise JoinsmithError(f"{path}: {error}") from None
 
@@ -63,7 +67,7 @@ def parse(source: str, name: str) -> Pipeline:
     called = [_name(call.func) for call in script.calls]
     if any(_NOT_DENSE.fullmatch(function) for function in called):
         raise JoinsmithError("The model is a convolutional or recurrent network, which has no tabular equivalent.")
-    widths = [script.value(call.args[0]) for call in script.calls if _name(call.func) == "Dense" and call.args]
+    widths = [script.arguments(call, "units").get("units") for call in script.calls if _name(call.func) == "Dense"]
     if hidden := [width for width in widths[:-1] if isinstance(width, int)]:
         return Pipeline(name, (Step("MLP", {"hidden_layer_sizes": hidden}),))
     raise JoinsmithError("The code calls no estimator that joinsmith knows. `joinsmith catalog primitives` lists them.")
@@ -121,10 +125,11 @@ class _Script:
                 )
         return _UNKNOWN
 
-    def arguments(self, call: ast.Call) -> dict[str, Any]:
-        """The keywords of known value. A dictionary among the arguments counts as keywords, as in `xgb.train`."""
+    def arguments(self, call: ast.Call, *positional: str | None) -> dict[str, Any]:
+        """The arguments of known value, by name. A dictionary among them counts as keywords, as in `xgb.train`."""
         found: dict[str, Any] = {}
-        for name, node in [(None, node) for node in call.args] + [(word.arg, word.value) for word in call.keywords]:
+        names = itertools.chain(positional, itertools.repeat(None))
+        for name, node in [*zip(names, call.args, strict=False), *((word.arg, word.value) for word in call.keywords)]:
             value = self.value(node)
             if name in (None, "params") and isinstance(value, dict):
                 found |= value
@@ -153,11 +158,8 @@ class _Script:
         return "LightGBM" if name in BOOSTERS else OTHER_NAMES.get(name) or BY_CLASS.get(name)
 
     def step(self, call: ast.Call, primitive: str, name: str) -> Step | None:
-        arguments = self.arguments(call)
-        if self.called(call).endswith(".train") and len(call.args) > 2 and isinstance(self.value(call.args[2]), int):
-            arguments["num_boost_round"] = self.value(call.args[2])
-        if primitive == "PCA" and call.args and self.value(call.args[0]) is not _UNKNOWN:
-            arguments["n_components"] = self.value(call.args[0])
+        trains = self.called(call).endswith(".train")
+        arguments = self.arguments(call, *((None, None, "num_boost_round") if trains else (FIRST.get(primitive),)))
         params = translate(self.called(call), primitive, arguments)
         if primitive not in COMBINERS:
             return Step(primitive, params)
@@ -166,7 +168,7 @@ class _Script:
             listed = history[0][1]
         parsed = [self.pipeline(self.within(item), name) for item in getattr(listed, "elts", [])]
         members = tuple(member for member in parsed if member)
-        if len(params.get("weights") or ()) != len(members):
+        if not isinstance(weights := params.get("weights"), list) or len(weights) != len(members):
             params.pop("weights", None)
         return Step(primitive, params, members) if members else None
 

@@ -13,6 +13,7 @@ Stage = Literal["preprocessor", "extractor", "selector", "estimator", "postproce
 Role = Literal["numbers", "categories", "words"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 STAGES: tuple[Stage, ...] = get_args(Stage)
+ONE_HOT_LEVELS = 40
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Primitive:
     columns: float = math.inf
     cells: float = 20e6
     """With `rows` and `columns`, the largest table on which the step fits and predicts in reasonable time."""
+    quadratic: bool = False
+    """Whether its time grows with the square of the rows."""
 
     def path(self, kind: Kind) -> str | None:
         return self.regressor if kind == "regression" else self.classifier
@@ -67,10 +70,11 @@ _TREE = "c:criterion max_depth min_samples_split min_samples_leaf max_features m
 _TREE += " min_weight_fraction_leaf min_impurity_decrease"
 _FOREST = f"n_estimators bootstrap max_samples {_TREE}"
 _SMALL_FOREST: dict[str, Any] = {"defaults": {"max_leaf_nodes": 1500}, "scaler": None, "cells": 600_000}
+_KERNEL: dict[str, Any] = {"rows": 4500, "cells": 400_000, "quadratic": True}
 _BOOSTER = "n_estimators learning_rate num_leaves max_depth min_child_samples min_child_weight min_split_gain subsample"
 _BOOSTER += " colsample_bytree feature_fraction_bynode reg_alpha reg_lambda max_bin extra_trees path_smooth r:objective"
 _BOOSTER += " cat_smooth cat_l2 min_data_per_group max_cat_to_onehot max_delta_step"
-_ONE_HOT = {"handle_unknown": "ignore", "max_categories": 40, "sparse_output": False}
+_ONE_HOT = {"handle_unknown": "ignore", "max_categories": ONE_HOT_LEVELS, "sparse_output": False}
 _IMPUTE = {"strategy": "median", "add_indicator": True, "keep_empty_features": True}
 
 PRIMITIVES: Mapping[str, Primitive] = {
@@ -114,14 +118,18 @@ PRIMITIVES: Mapping[str, Primitive] = {
     "Perceptron": _model("linear_model", "Perceptron", None, "eta0", cells=2e6),
     "LinearSVM": _model("svm", "LinearSVC", "LinearSVR", "C c:class_weight", cells=1e6),
     "SVM": _model(
-        "svm", "SVC", "SVR", "C kernel gamma degree c:class_weight r:epsilon", defaults={"max_iter": 50_000}, rows=6000
+        "svm", "SVC", "SVR", "C kernel gamma degree c:class_weight r:epsilon", defaults={"max_iter": 50_000}, **_KERNEL
     ),
-    "KernelRidge": _model("kernel_ridge", None, "KernelRidge", "alpha kernel gamma", rows=4000),
+    "KernelRidge": _model("kernel_ridge", None, "KernelRidge", "alpha kernel gamma", **_KERNEL),
     "KNeighbors": _twins(
         "neighbors", "KNeighbors", "n_neighbors weights p", defaults={"algorithm": "brute"}, rows=20_000, cells=300_000
     ),
     "MLP": _twins(
-        "neural_network", "MLP", "hidden_layer_sizes activation alpha learning_rate_init max_iter", rows=5e4, cells=2e6
+        "neural_network",
+        "MLP",
+        "hidden_layer_sizes activation alpha learning_rate_init max_iter",
+        rows=5e4,
+        cells=1.5e6,
     ),
     "GaussianNB": _model("naive_bayes", "GaussianNB", None, "var_smoothing"),
     "BernoulliNB": _model("naive_bayes", "BernoulliNB", None, "alpha"),

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import lightgbm
@@ -16,20 +16,24 @@ from threadpoolctl import threadpool_limits
 
 from joinsmith.pipelines import boost, shortcut
 from joinsmith.pipelines.build import Setting, build, too_large
+from joinsmith.pipelines.forest import FORESTS, Forest
+from joinsmith.pipelines.primitives import PRIMITIVES
 from joinsmith.pipelines.spec import Pipeline
 
 Fold = tuple[NDArray, NDArray]
 """The positions of the rows to train on, and of those to predict."""
 MIN_CLASS_ROWS = 6
 _BATCH = 20_000
-_PROBE_FROM = 2500
+_PROBE_ROWS, _PROBE_CELLS = 2500, 200_000
+_CELLS_A_SECOND = 3e6
+"""Of those that LightGBM can bin and still have most of the second for trees."""
 
 
 @dataclass(frozen=True)
 class Fitted:
     transformers: list[Any]
     model: Any
-    """A `lightgbm.Booster` or a scikit-learn estimator."""
+    """A `lightgbm.Booster`, a `Forest` or a scikit-learn estimator."""
 
     def predict(self, x: NDArray, classes: int, threads: int) -> NDArray:
         if len(x) > _BATCH:
@@ -40,12 +44,16 @@ class Fitted:
             x = shortcut.transform(step, x)
         if boosted:
             return boost.predict(self.model, x, classes, num_threads=threads if len(x) > 100 else 1)
-        predicted = shortcut.estimate(self.model, x)
+        predicted = self.model.predict(x) if isinstance(self.model, Forest) else shortcut.estimate(self.model, x)
         if not classes or predicted.shape[1] == classes:
             return predicted
         complete = np.zeros((len(x), classes))
         complete[:, self.model.classes_] = predicted
         return complete
+
+
+_Outcome = tuple[Pipeline, list[Fitted], list[NDArray]]
+"""A pipeline with its choices filled in, and each fold's model and predictions."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,14 @@ class Trial:
     predictions: NDArray | None = None
     """For the folds' test rows, one fold after another."""
     problem: str | None = None
+    fitted: Fitted | None = None
+    """The model of the only fold, where there is but one."""
+
+
+def mean_prediction(trials: Sequence[tuple[float, Trial]]) -> NDArray | None:
+    """The weighted mean of the trials that ran. None if none did."""
+    ran = [(weight, trial.predictions) for weight, trial in trials if trial.predictions is not None]
+    return np.average([part for _, part in ran], axis=0, weights=[weight for weight, _ in ran]) if ran else None
 
 
 @contextmanager
@@ -79,6 +95,12 @@ def _padded(x: NDArray, y: NDArray, setting: Setting) -> boost.Rows:
     return x, y
 
 
+def _thinned(rows: NDArray, width: int, seconds: float) -> NDArray:
+    """As many of the rows as there is time to boost on."""
+    most = max(seconds, 0.3) * _CELLS_A_SECOND / width
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, int(most) + 1, replace=False))
+
+
 def _transformed(steps: list[Any], x: NDArray, y: NDArray) -> NDArray:
     for step in steps:
         x = step.fit_transform(x.astype(np.float64, copy=False), y)
@@ -88,11 +110,14 @@ def _transformed(steps: list[Any], x: NDArray, y: NDArray) -> NDArray:
 def fit(pipeline: Pipeline, x: NDArray, y: NDArray, setting: Setting, deadline: float = math.inf) -> Fitted:
     """Only LightGBM can stop at the deadline; the caller must know that other estimators have the time."""
     *steps, model = (step for _, step in build(pipeline, setting).steps)
+    if len(rows := _thinned(np.arange(len(y)), x.shape[1], deadline - time.monotonic())) < len(y):
+        x, y = x[rows], y[rows]
     x, y = _padded(x, y, setting)
     x = _transformed(steps, x, y)
     if isinstance(model, lightgbm.LGBMModel):
         return Fitted(steps, boost.train(boost.native_params(model, setting.classes), x, y, deadline))
-    return Fitted(steps, model.fit(x.astype(np.float64, copy=False), y))
+    model.fit(x.astype(np.float64, copy=False), y)
+    return Fitted(steps, Forest.of(model) if isinstance(model, FORESTS) else model)
 
 
 def needs_tuning(pipeline: Pipeline) -> bool:
@@ -122,7 +147,7 @@ class Validator:
         return self.trials[pipeline.key]
 
     def _attempt(self, pipeline: Pipeline, seconds: float) -> Trial:
-        if problem := too_large(pipeline, self.setting.rows, self.setting.width):
+        if problem := too_large(pipeline, self.setting):
             return Trial(pipeline, 0.0, problem=problem)
         started = self.clock()
 
@@ -130,35 +155,45 @@ class Validator:
             return started + seconds - self.clock()
 
         try:
-            pipeline, parts = (self._tune if needs_tuning(pipeline) else self._validate)(pipeline, left)
+            pipeline, models, parts = (self._tune if needs_tuning(pipeline) else self._validate)(pipeline, left)
             if not np.isfinite(predictions := np.concatenate(parts)).all():
                 raise ArithmeticError("some predictions are not finite")
         except Exception as error:  # whatever a primitive raises, the other pipelines must still get their turn
             return Trial(pipeline, self.clock() - started, problem=" ".join(str(error).split())[:200] or repr(error))
-        return Trial(pipeline, self.clock() - started, predictions)
+        return Trial(pipeline, self.clock() - started, predictions, fitted=models[0] if len(models) == 1 else None)
 
-    def _validate(self, pipeline: Pipeline, left: Callable[[], float]) -> tuple[Pipeline, list[NDArray]]:
-        def timed(train: NDArray, test: NDArray) -> tuple[NDArray, float]:
+    def _predict(self, fitted: Fitted, rows: NDArray) -> NDArray:
+        return fitted.predict(self.x[rows], self.setting.classes, self.setting.threads)
+
+    def _validate(self, pipeline: Pipeline, left: Callable[[], float]) -> _Outcome:
+        def timed(train: NDArray, test: NDArray) -> tuple[Fitted, NDArray, float]:
             started = self.clock()
             fitted = fit(pipeline, self.x[train], self.y[train], self.setting, time.monotonic() + left())
-            return fitted.predict(self.x[test], self.setting.classes, self.setting.threads), self.clock() - started
+            return fitted, self._predict(fitted, test), self.clock() - started
 
         # A fit cannot be interrupted, so its time is foreseen: from a tenth of the rows, then from the last fold.
         train, test = self.folds[0]
         took = 0.0
-        if left() < math.inf and len(train) >= _PROBE_FROM:
-            took = 8 * timed(train[::10], test[::10])[1]
-        parts: list[NDArray] = []
+        if left() < math.inf and (len(train) >= _PROBE_ROWS or len(train) * self.setting.spread >= _PROBE_CELLS):
+            quadratic = any(PRIMITIVES[step.primitive].quadratic for step in pipeline.walk())
+            took = (25 if quadratic else 6) * timed(train[::10], test[::10])[2]
+        models: list[Fitted] = []
+        parts = []
         for train, test in self.folds:
-            if took * (len(self.folds) - len(parts)) > left():
+            if took * (len(self.folds) - len(models)) > left():
                 raise TimeoutError("it would overrun its time")
-            part, took = timed(train, test)
+            fitted, part, took = timed(train, test)
+            models.append(fitted)
             parts.append(part)
-        return pipeline, parts
+        return pipeline, models, parts
 
-    def _tune(self, pipeline: Pipeline, left: Callable[[], float]) -> tuple[Pipeline, list[NDArray]]:
+    def _tune(self, pipeline: Pipeline, left: Callable[[], float]) -> _Outcome:
+        pipeline = pipeline.with_params(**boost.sized(pipeline.estimator.params, self.setting.rows))
+        transformers, seconds = [], left() / len(self.folds)
+
         def prepared(train: NDArray, test: NDArray) -> tuple[boost.Rows, boost.Rows]:
-            steps = [step for _, step in build(pipeline, self.setting).steps[:-1]]
+            transformers.append(steps := [step for _, step in build(pipeline, self.setting).steps[:-1]])
+            train, test = (_thinned(rows, self.setting.width, seconds) for rows in (train, test))
             (x, y), x_test = _padded(self.x[train], self.y[train], self.setting), self.x[test]
             x = _transformed(steps, x, y)
             for step in steps:
@@ -166,8 +201,9 @@ class Validator:
             return (x, y), (x_test, self.y[test])
 
         params = boost.native_params(build(pipeline, self.setting)[-1], self.setting.classes)
-        folds = [partial(prepared, *fold) for fold in self.folds]
-        chosen, parts = boost.tune(params, folds, self.setting.classes, left)
+        chosen, boosters = boost.tune(params, (prepared(*fold) for fold in self.folds), left)
+        models = list(map(Fitted, transformers, boosters))
+        parts = [self._predict(fitted, test) for fitted, (_, test) in zip(models, self.folds, strict=True)]
         # The final fit has more rows than a fold, and they bear more trees.
         growth = min(1.25, math.sqrt(len(self.y) / np.mean([len(train) for train, _ in self.folds])))
-        return pipeline.with_params(**chosen | {"n_estimators": round(chosen["n_estimators"] * growth)}), parts
+        return pipeline.with_params(**chosen | {"n_estimators": round(chosen["n_estimators"] * growth)}), models, parts

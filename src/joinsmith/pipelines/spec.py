@@ -1,7 +1,7 @@
 """A pipeline as plain data, and its JSON form."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,8 +25,8 @@ class Step:
                 raise JoinsmithError(f'{self.primitive} has no parameter "{name}". {suggest(name, allowed)}')
         if bool(self.members) != (self.primitive in COMBINERS):
             raise JoinsmithError(f'{self.primitive}: Voting and Stacking need "members", and no other step takes them.')
-        if len(self.params.get("weights", self.members)) != len(self.members) and self.primitive == "Voting":
-            raise JoinsmithError('Voting: give as many "weights" as "members".')
+        if self.primitive == "Voting" and not _are_weights(self.params.get("weights"), len(self.members)):
+            raise JoinsmithError('Voting: "weights" is a list of positive numbers, one for each of the "members".')
 
     def arguments(self, kind: Kind) -> dict[str, Any]:
         """The parameters that apply to this kind of task."""
@@ -86,15 +86,22 @@ class Pipeline:
 
     def chains(self) -> list[tuple[float, "Pipeline"]]:
         """The weighted pipelines whose mean this one is: the members of a plain vote, or else itself."""
-        vote = self.estimator
-        if vote.primitive != "Voting" or len(self.steps) > 1:
+        combiner = self.estimator
+        if combiner.primitive != "Voting" or len(self.steps) > 1:
             return [(1.0, self)]
-        weights = vote.params.get("weights", [1] * len(vote.members))
+        weights = combiner.params.get("weights") or [1] * len(combiner.members)
         return [
             (weight / sum(weights) * share, chain)
-            for weight, member in zip(weights, vote.members, strict=True)
+            for weight, member in zip(weights, combiner.members, strict=True)
             for share, chain in member.chains()
         ]
+
+    def suited(self, kind: Kind) -> "Pipeline | None":
+        """Itself, or the vote of those members that serve this kind of task. None if there are none."""
+        if self.serves(kind):
+            return self
+        chains = [(weight, chain) for weight, chain in self.chains() if chain.serves(kind)]
+        return vote(self.name, chains) if chains else None
 
     def with_params(self, **params: Any) -> "Pipeline":
         """The same, with some of the estimator's parameters set."""
@@ -114,6 +121,17 @@ class Pipeline:
             raise JoinsmithError('A pipeline looks like {"steps": [{"primitive": "Linear", "params": {"C": 1}}]}.')
         name = str(data.get("name", name))
         return cls(name, tuple(_read_step(step, name) for step in data["steps"]))
+
+
+def _are_weights(weights: Any, count: int) -> bool:
+    if not isinstance(weights, list) or len(weights) != count:
+        return weights is None
+    return all(isinstance(weight, int | float) and weight > 0 for weight in weights)
+
+
+def vote(name: str, weighted: Iterable[tuple[float, Pipeline]]) -> Pipeline:
+    weights, members = zip(*weighted, strict=True)
+    return Pipeline(name, (Step("Voting", {"weights": list(weights)}, members),))
 
 
 def _read_step(data: Any, pipeline: str) -> Step:

@@ -22,6 +22,10 @@ OTHER_NAMES = {
     "BaggingRegressor": "RandomForest",
 }
 
+FIRST = {"RandomForest": "n_estimators", "ExtraTrees": "n_estimators", "KNeighbors": "n_neighbors"}
+FIRST |= {"PCA": "n_components", "Linear": "alpha", "ElasticNet": "alpha", "MLP": "hidden_layer_sizes"}
+"""The parameter that is often given without its name."""
+
 _XGBOOST = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 3, "min_child_samples": 1}
 _XGBOOST |= {"min_child_weight": 1, "reg_lambda": 1}
 _SKLEARN = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 3, "min_child_samples": 1}

@@ -1,41 +1,65 @@
-"""Build a catalogue from a described corpus, or add one task or solution to it."""
+"""Build a catalogue from a described corpus, and from the records of human solutions."""
 
 import json
 import logging
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from joinsmith.errors import JoinsmithError, suggest
 from joinsmith.files import atomic
 from joinsmith.pipelines.encode import Columns
-from joinsmith.pipelines.primitives import KINDS, Kind
-from joinsmith.pipelines.spec import Pipeline
+from joinsmith.pipelines.parse import read_pipeline
+from joinsmith.pipelines.primitives import KINDS
+from joinsmith.pipelines.spec import Pipeline, vote
 from joinsmith.recommend import autokaggle, measure, training
 from joinsmith.recommend.advisors import ask, check_advisor
-from joinsmith.recommend.catalogue import SHIPPED, Catalogue, Entry
-from joinsmith.recommend.embed import embed, embed_pipelines
+from joinsmith.recommend.catalogue import Catalogue, Entry
+from joinsmith.recommend.embed import embed_task
 from joinsmith.recommend.shape import Shape
 
 log = logging.getLogger("joinsmith")
 
 ADVICE_SECONDS = 1
+COMMON = 5
+"""A human pipeline that this many solutions share runs on every dataset."""
+RARE_EVERY = 16
+"""The other human pipelines run on one classification dataset in this many."""
 _REQUIRED = ("name", "kind", "target", "description")
+_DATA = Path(__file__).parent / "data"
 
 
 def standard_pipelines() -> list[Pipeline]:
-    return [Pipeline.from_json(record) for record in autokaggle.records(SHIPPED / "pipelines.jsonl")]
+    """Those in `pipelines.jsonl`, then the votes that `votes.json` makes of them."""
+    single = {record["name"]: Pipeline.from_json(record) for record in autokaggle.records(_DATA / "pipelines.jsonl")}
+    votes = [
+        vote(name, [(weight, single[member]) for member, weight in weights.items()])
+        for name, weights in json.loads((_DATA / "votes.json").read_bytes()).items()
+    ]
+    return [*single.values(), *votes]
 
 
 def description(record: Mapping[str, Any]) -> str:
     """The keywords come before the text, which the encoder may cut short."""
     parts = record.get("title"), record.get("subtitle"), ", ".join(record.get("keywords", ())), record["description"]
     return ". ".join(part for part in parts if part)
+
+
+def read_index(index: Path) -> list[dict[str, Any]]:
+    records = autokaggle.records(index)
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict) or not all(key in record for key in _REQUIRED) or record["kind"] not in KINDS:
+            needs = f"give {', '.join(_REQUIRED)}; the kinds are {', '.join(KINDS)}"
+            raise JoinsmithError(f"{index}, dataset {number}: {needs}.")
+        if not (table := index.parent / f"{record['name']}.parquet").is_file() or table.parent != index.parent:
+            raise JoinsmithError(f"{index}, dataset {number}: there is no {record['name']}.parquet beside the index.")
+    if not records:
+        raise JoinsmithError(f"{index} names no dataset. Give one JSON object to a line.")
+    return records
 
 
 def read_table(index: Path, record: Mapping[str, Any]) -> tuple[Columns, Any]:
@@ -48,123 +72,53 @@ def read_table(index: Path, record: Mapping[str, Any]) -> tuple[Columns, Any]:
     return frame, frame.pop(record["target"])
 
 
-def embedded(
-    entry: Entry, text: str, advice: Sequence[Pipeline], pipelines: Mapping[str, Pipeline], embeddings: Sequence[str]
-) -> Entry:
-    kind, vectors = entry.kinds[0], {}
-    for model in embeddings:
-        best = embed_pipelines([pipelines[entry.best]], kind, model)
-        vectors[model] = np.array(
-            [embed(text, model), embed_pipelines(advice, kind, model) if advice else 0 * best, best]
-        )
-    return replace(entry, advice={choice.name: choice.describe(kind) for choice in advice}, vectors=vectors)
-
-
-def dataset_entry(
-    name: str, family: str, kind: Kind, shape: Shape, cells: Sequence[Mapping[str, Any]], pipelines: Sequence[Pipeline]
-) -> Entry:
-    by_key = {cell["pipeline"]: cell for cell in cells}
-    tried = {pipeline.name: by_key[pipeline.key] for pipeline in pipelines if pipeline.key in by_key}
-    scores = {pipeline: cell["score"] for pipeline, cell in tried.items() if not cell["problem"]}
-    problems = {pipeline: cell["problem"] for pipeline, cell in tried.items() if cell["problem"]}
-    if not scores:
-        raise JoinsmithError(f"No pipeline ran on {name}: {next(iter(problems.values()))}")
-    return Entry(name, family, (kind,), shape, scores, problems)
-
-
 def build(
-    index: Path, folder: Path, solutions: Path | None, embeddings: Sequence[str], advisor: str | None, human_every: int
+    index: Path, folder: Path, solutions: Path | None, embeddings: Sequence[str], advisor: str | None
 ) -> Catalogue:
     """Each dataset's results are kept in `folder/cells` as they come, and a later run does only what is missing."""
-    records = autokaggle.records(index)
-    for line, record in enumerate(records, 1):
-        if not all(key in record for key in _REQUIRED) or record["kind"] not in KINDS:
-            raise JoinsmithError(
-                f"{index}, line {line}: give {', '.join(_REQUIRED)}; the kinds are {', '.join(KINDS)}."
-            )
+    records = read_index(index)
     if advisor:
         check_advisor(advisor)
-    standard = standard_pipelines()
-    humans: dict[str, Pipeline] = {}
-    described = list(_solutions(solutions, humans, records)) if solutions else []
-    pipelines = {pipeline.name: pipeline for pipeline in (*standard, *humans.values())}
-    # The human solutions are many and all for classification, so they run on a share of those datasets.
-    classified = [record["name"] for record in records if record["kind"] != "regression"]
-    for_humans = {*classified[::human_every], *(record["name"] for record in records if record.get("paper_table2"))}
+    human = autokaggle.read_solutions(solutions, records) if solutions else autokaggle.Solutions()
+    uses = Counter(entry.solution for entry, _, _ in human.described)
+    pipelines = {pipeline.name: pipeline for pipeline in (*standard_pipelines(), *human.pipelines.values())}
+    usual = [pipeline for name, pipeline in pipelines.items() if not 0 < uses[name] < COMMON]
+    for_all = [record for record in records if record["kind"] != "regression"][RARE_EVERY - 1 :: RARE_EVERY]
 
-    entries = []
+    described = []
     for done, record in enumerate(records, 1):
         log.info("Dataset %s of %s: %s", done, len(records), record["name"])
-        wanted = [*pipelines.values()] if record["name"] in for_humans else standard
-        entry, advice = _measured(index, record, wanted, folder / "cells", advisor)
-        entries.append(embedded(entry, description(record), advice, pipelines, embeddings))
-    entries += [embedded(entry, text, advice, pipelines, embeddings) for entry, text, advice in described]
-    catalogue = Catalogue(pipelines, tuple(entries))
-    if len({entry.family for entry in catalogue.datasets}) >= 10:  # fewer cannot be split for early stopping
+        wanted = [*pipelines.values()] if record in for_all else usual
+        described.append(_measured(index, record, wanted, folder / "cells", advisor))
+    entries = []
+    for entry, text, advice in (*described, *human.described):
+        kind = entry.kinds[0]
+        vectors = {name: embed_task(text, advice, pipelines[entry.best], kind, name) for name in embeddings}
+        entries.append(replace(entry, advice={a.name: a.describe(kind) for a in advice}, vectors=vectors))
+    catalogue = Catalogue(pipelines, tuple(entries), untranslated=tuple(human.untranslated))
+    if len({entry.family for entry in catalogue.datasets}) >= 30:  # fewer leave too little to stop the training by
         for embedding in embeddings:
             log.info("Training the networks for %s", embedding)
             catalogue = training.train(catalogue, embedding)
-    catalogue.save(folder)
+    Catalogue.load(folder).merged(catalogue).save(folder)
     return catalogue
 
 
 def _measured(
     index: Path, record: Mapping[str, Any], pipelines: Sequence[Pipeline], work: Path, advisor: str | None
-) -> tuple[Entry, list[Pipeline]]:
+) -> autokaggle.Described:
     name, kind = record["name"], record["kind"]
     columns, y = read_table(index, record)
     work.mkdir(parents=True, exist_ok=True)
-    results, choice = work / f"{name}.jsonl", work / f"{name}.{advisor}.json"
-    cells = autokaggle.records(results) if results.exists() else []
-    known = {cell["pipeline"] for cell in cells}
-    if missing := [pipeline for pipeline in pipelines if pipeline.serves(kind) and pipeline.key not in known]:
-        cells += measure.measure(measure.validator(columns, y, kind), missing)
-        with atomic(results) as temporary:
-            temporary.write_text("".join(json.dumps(cell) + "\n" for cell in cells))
+    with measure.remembered(measure.validator(columns, y, kind), work / f"{name}.npz") as table:
+        scores, problems = measure.measure(table, pipelines)
+    choice = work / f"{name}.{advisor}.json"
     if (
         advisor
         and not choice.exists()
-        and (advice := ask(advisor, *measure.sample(columns, y, kind), kind, ADVICE_SECONDS))
+        and (got := ask(advisor, *measure.sample(columns, y, kind), kind, ADVICE_SECONDS))
     ):
         with atomic(choice) as temporary:
-            temporary.write_text(json.dumps(advice.to_json()))
-    choices = [Pipeline.from_json(json.loads(choice.read_bytes()))] if choice.exists() else []
-    return dataset_entry(name, record.get("family", name), kind, Shape.of(columns, y, kind), cells, pipelines), choices
-
-
-def _solutions(
-    folder: Path, humans: dict[str, Pipeline], datasets: Sequence[Mapping[str, Any]]
-) -> Iterator[tuple[Entry, str, list[Pipeline]]]:
-    """Each solution with its text and advice. `humans` gathers their distinct pipelines, by key."""
-    families = {_slug(d["autokaggle_name"]): d["family"] for d in datasets if "autokaggle_name" in d}
-
-    def entry(name: str, line: str, kinds: tuple[Kind, ...], pipeline: Pipeline, **more: Any) -> Entry:
-        label = f"human-{len(humans) + 1}-{pipeline.estimator.primitive.lower()}"
-        solution = humans.setdefault(pipeline.key, replace(pipeline, name=label)).name
-        # A solution to a catalogue dataset's own competition belongs to that dataset's family.
-        family = next((family for slug, family in families.items() if slug in _slug(name)), _slug(name))
-        return Entry(f"{name.strip()} ({line})", family, kinds, solution=solution, **more)
-
-    for line, record in enumerate(autokaggle.records(folder / "solutions.jsonl"), 1):
-        try:
-            pipeline = autokaggle.translate(record, "human")
-        except JoinsmithError as error:
-            log.info("Solution %s does not translate. %s", line, error)
-            continue
-        more = {"year": record["year"] and int(record["year"]), "libraries": tuple(autokaggle.libraries(record))}
-        text = description({"title": record["name"], "description": record["description"]})
-        yield entry(record["name"], f"solution {line}", (record["subtask"],), pipeline, **more), text, []
-    for line, record in enumerate(autokaggle.records(folder / "datasets44.jsonl"), 1):
-        systems = ("human", "oboe", "autosklearn", "tpot")
-        human, *advice = (autokaggle.choice(record[f"{system}_pipeline"], system) for system in systems)
-        if human:
-            text = description({"title": record["name"], "description": record["description"]})
-            yield (
-                entry(record["name"], f"record {line}", ("binary", "multiclass"), human),
-                text,
-                [a for a in advice if a],
-            )
-
-
-def _slug(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower().removeprefix("uciml"))[:24]
+            temporary.write_text(json.dumps(got.to_json()))
+    entry = Entry(name, record.get("family", name), (kind,), Shape.of(columns, y), scores, problems)
+    return entry, description(record), [read_pipeline(choice)] if choice.exists() else []

@@ -55,6 +55,8 @@ class Catalogue:
     entries: tuple[Entry, ...]
     trained: Mapping[str, NDArray] = field(default_factory=dict)
     """The networks' weights and the blend, named `embedding/what/part`."""
+    untranslated: tuple[dict[str, Any], ...] = ()
+    """The name, year, libraries and problem of each solution that gave no pipeline."""
 
     @cached_property
     def datasets(self) -> list[Entry]:
@@ -70,10 +72,10 @@ class Catalogue:
 
     def merged(self, other: "Catalogue") -> "Catalogue":
         """Both catalogues in one. Where names are equal, the other's wins."""
-        entries = {(bool(entry.scores), entry.name): entry for entry in (*self.entries, *other.entries)}
-        return Catalogue(
-            {**self.pipelines, **other.pipelines}, tuple(entries.values()), {**self.trained, **other.trained}
-        )
+        entries = {entry.name: entry for entry in (*self.entries, *other.entries)}
+        untranslated = {record["name"]: record for record in (*self.untranslated, *other.untranslated)}
+        pipelines, trained = {**self.pipelines, **other.pipelines}, {**self.trained, **other.trained}
+        return Catalogue(pipelines, tuple(entries.values()), trained, tuple(untranslated.values()))
 
     def save(self, folder: Path) -> None:
         records = [{k: v for k, v in asdict(replace(e, vectors={})).items() if v} for e in self.entries]
@@ -84,8 +86,10 @@ class Catalogue:
             arrays[f"{embedding}.vectors"] = np.array([self.entries[i].vectors[embedding] for i in having], np.float16)
         folder.mkdir(parents=True, exist_ok=True)
         with atomic(folder / "catalogue.json") as text, atomic(folder / "vectors.npz") as vectors:
-            pipelines = _lines([pipeline.to_json() for pipeline in self.pipelines.values()])
-            text.write_text(f'{{"version":{VERSION},\n"pipelines":{pipelines},\n"entries":{_lines(records)}}}\n')
+            pipelines = [pipeline.to_json() for pipeline in self.pipelines.values()]
+            parts = {"pipelines": pipelines, "entries": records, "untranslated": list(self.untranslated)}
+            body = ",\n".join(f'"{name}":{_lines(part)}' for name, part in parts.items())
+            text.write_text(f'{{"version":{VERSION},\n{body}}}\n')
             np.savez_compressed(vectors, allow_pickle=False, **arrays)
 
     @classmethod
@@ -105,7 +109,7 @@ class Catalogue:
                 for i, row in zip(arrays.pop(f"{embedding}.entries"), rows, strict=True):
                     vectors[i][embedding] = row
             pipelines = {pipeline["name"]: Pipeline.from_json(pipeline) for pipeline in data["pipelines"]}
-            return cls(pipelines, tuple(map(_entry, data["entries"], vectors)), arrays)
+            return cls(pipelines, tuple(map(_entry, data["entries"], vectors)), arrays, tuple(data["untranslated"]))
         except (ValueError, LookupError, TypeError, OSError, zipfile.BadZipFile) as error:
             raise JoinsmithError(f"Cannot read the catalogue in {folder}: {error}. Move that folder away.") from None
 

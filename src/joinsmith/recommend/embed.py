@@ -56,6 +56,13 @@ def embed(text: str, embedding: str) -> NDArray:
     return _unit(_load(embedding)(ENCODERS[embedding].prefix + text).mean(axis=0))
 
 
+def embed_task(text: str, advice: Sequence[Pipeline], best: Pipeline, kind: Kind, embedding: str) -> NDArray:
+    """The three vectors of a catalogue entry."""
+    description = embed(text, embedding)
+    advised = embed_pipelines(advice, kind, embedding) if advice else 0 * description
+    return np.array([description, advised, embed_pipelines([best], kind, embedding)])
+
+
 def embed_pipelines(pipelines: Sequence[Pipeline], kind: Kind, embedding: str) -> NDArray:
     """The mean over the steps, of each one's call with the head of its docstring."""
     steps = [step for pipeline in pipelines for step in pipeline.walk() if not step.members]

@@ -1,7 +1,11 @@
 """Score pipelines on one table, within the bounds that make a whole catalogue affordable."""
 
+import json
 import time
+import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import KFold, StratifiedKFold
 
+from joinsmith.errors import JoinsmithError
+from joinsmith.files import atomic
 from joinsmith.pipelines import metrics, run
 from joinsmith.pipelines.build import Setting
 from joinsmith.pipelines.encode import Columns, Encoding
@@ -17,8 +23,8 @@ from joinsmith.pipelines.spec import Pipeline
 from joinsmith.recommend.shape import MEASURED_ROWS
 
 FOLDS = 3
-FOREST_TREES = 40
-CPU_SECONDS = 10
+FOREST_TREES = 30
+CPU_SECONDS = 4
 
 
 def sample(columns: Columns, y: Any, kind: Kind) -> tuple[Columns, NDArray]:
@@ -34,7 +40,7 @@ def validator(columns: Columns, y: Any, kind: Kind) -> run.Validator:
     encoding = Encoding.learn(columns)
     classes = 0 if kind == "regression" else int(y.max()) + 1
     metric = {"binary": "auc", "multiclass": "accuracy", "regression": "rmse"}[kind]
-    setting = Setting(kind, metric, classes, encoding.layout, len(y), forest_trees=FOREST_TREES)
+    setting = Setting(kind, metric, classes, encoding.layout, len(y), encoding.spread, forest_trees=FOREST_TREES)
     with run.steady():
         folds = list((StratifiedKFold if classes else KFold)(FOLDS).split(y, y))
     # Processor time, so that a busy machine builds the same catalogue.
@@ -47,13 +53,38 @@ def quality(table: run.Validator, predictions: NDArray) -> float:
     return score if table.setting.classes else max(0.0, 1 - score**2 / float(np.var(table.truth)))
 
 
-def measure(table: run.Validator, pipelines: Sequence[Pipeline]) -> Iterator[dict[str, Any]]:
-    """One cell for each pipeline: its score, or the problem that it met."""
+def measure(table: run.Validator, pipelines: Sequence[Pipeline]) -> tuple[dict[str, float], dict[str, str]]:
+    """By the pipelines' names, the scores of those that ran and the problems that the others met.
+
+    As in `fit`, a vote goes on without the members that do not suit the task or that fail.
+    """
+    scores, problems = {}, {}
     with run.steady():
         for pipeline in pipelines:
-            trials = [(weight, table.run(chain, CPU_SECONDS)) for weight, chain in pipeline.chains()]
-            parts = [weight * trial.predictions for weight, trial in trials if trial.predictions is not None]
-            problem = next((trial.problem for _, trial in trials if trial.problem), None)
-            score = None if problem else round(quality(table, np.sum(parts, axis=0)), 5)
-            seconds = round(sum(trial.seconds for _, trial in trials), 2)
-            yield {"pipeline": pipeline.key, "score": score, "seconds": seconds, "problem": problem}
+            chains = [(weight, chain) for weight, chain in pipeline.chains() if chain.serves(table.setting.kind)]
+            trials = [(weight, table.run(chain, CPU_SECONDS)) for weight, chain in chains]
+            if (predictions := run.mean_prediction(trials)) is not None:
+                scores[pipeline.name] = round(quality(table, predictions), 5)
+            elif trials:
+                problems[pipeline.name] = str(trials[0][1].problem)
+    if not scores:
+        raise JoinsmithError(f"No pipeline ran on the table: {next(iter(problems.values()), 'none suits its kind')}.")
+    return scores, problems
+
+
+@contextmanager
+def remembered(table: run.Validator, path: Path) -> Iterator[run.Validator]:
+    """Keep the table's trials in a file. Their predictions are kept too, so a new vote of old members costs nothing."""
+    fingerprint = zlib.crc32(table.y.tobytes(), zlib.crc32(table.x.tobytes()))
+    if path.exists():
+        with np.load(path, allow_pickle=False) as saved:
+            for i, cell in enumerate(json.loads(saved["cells"].item()) if saved["table"] == fingerprint else ()):
+                key, pipeline, seconds, problem = cell
+                table.trials[key] = run.Trial(Pipeline.from_json(pipeline), seconds, saved.get(str(i)), problem)
+    known = len(table.trials)
+    yield table
+    if len(table.trials) > known:
+        cells = [(key, trial.pipeline.to_json(), trial.seconds, trial.problem) for key, trial in table.trials.items()]
+        arrays: dict[str, Any] = {str(i): t.predictions for i, t in enumerate(table.trials.values()) if not t.problem}
+        with atomic(path) as temporary:
+            np.savez(temporary, table=fingerprint, cells=json.dumps(cells).encode(), **arrays)

@@ -19,6 +19,11 @@ Neighbours = list[tuple[Entry, float]]
 _REGRET_CAP = 0.1
 """A few tables on which a pipeline collapses should not outweigh all the rest."""
 _COVER = 12
+_SAME_TASK = 0.55
+"""As a share of the median distance."""
+LARGE_ROWS = 30_000
+"""The catalogue's small samples say little of a larger table, on which boosters gain most."""
+_FOR_LARGE_TABLES = "vote-boosters"
 
 
 @dataclass(frozen=True)
@@ -97,13 +102,14 @@ class Ranker:
         return [(entries[i], float(distances[i])) for i in np.argsort(distances, kind="stable")]
 
     def rank(self, method: Method, query: Query, target: Target = "regret") -> tuple[list[str], Neighbours]:
-        if method == "portfolio":
-            return self.portfolio(), []
-        neighbours = self.neighbours(query, target if method == "learned" else None)
-        if method == "auto":
-            names = self.blend(query)
-            # A solution has no scores to average, but one for much the same task is worth an early try.
-            names[2:2] = [entry.best for entry, _ in neighbours[:1] if entry.solution]
+        neighbours = [] if method == "portfolio" else self.neighbours(query, target if method == "learned" else None)
+        if method in ("auto", "portfolio"):
+            names = self.blend(query) if method == "auto" else self.portfolio()
+            if query.shape and query.shape.rows > LARGE_ROWS:
+                names.insert(0, _FOR_LARGE_TABLES)
+            # What served much the same task is worth an early try, even if it has no scores to average.
+            if neighbours and neighbours[0][1] < _SAME_TASK * neighbours[len(neighbours) // 2][1]:
+                names.insert(1, neighbours[0][0].best)
         else:
             names = [entry.best for entry, _ in neighbours[:_COVER]] + self.portfolio()
         return list(dict.fromkeys(names)), neighbours

@@ -129,7 +129,7 @@ def recommend(
 
     catalogue = current()
     names, neighbours = Ranker(catalogue, kind, model).rank(method, query, learned_target)
-    pipelines = [catalogue.pipelines[name] for name in names[:_PIPELINES]]
+    pipelines = [suited for name in names[:_PIPELINES] if (suited := catalogue.pipelines[name].suited(kind))]
     pipelines[1:1] = [advised] if advised else []
     nearest = neighbours[:_NEIGHBOURS]
     recommendations = tuple(

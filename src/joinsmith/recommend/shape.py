@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from joinsmith.pipelines.encode import Columns
-from joinsmith.pipelines.primitives import Kind
 
-MEASURED_ROWS = 2000
+MEASURED_ROWS = 1500
 """The catalogue's scores come from samples of at most this many rows."""
 
 
@@ -23,7 +22,7 @@ class Shape:
     """The distinct values of the target, in at most `MEASURED_ROWS` rows."""
 
     @classmethod
-    def of(cls, columns: Columns, y: Any, kind: Kind) -> "Shape":
+    def of(cls, columns: Columns, y: Any, kind: object = None) -> "Shape":
         labels = [np.asarray(columns[name][:1]).dtype.kind not in "biufM" for name in columns]
         levels = len(set(np.asarray(y)[:: 1 + (len(y) - 1) // MEASURED_ROWS].tolist()))
         return cls(len(y), len(labels), round(float(np.mean(labels)), 3), levels)

@@ -1,0 +1,60 @@
+"""Change the user's own catalogue, which every later recommendation reads beside the shipped one."""
+
+import datetime
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from joinsmith.errors import JoinsmithError, suggest
+from joinsmith.pipelines.encode import Columns
+from joinsmith.pipelines.parse import libraries, read_pipeline, read_source
+from joinsmith.pipelines.primitives import Kind
+from joinsmith.pipelines.spec import Pipeline
+from joinsmith.recommend.catalogue import Catalogue, Entry, current, own_folder
+from joinsmith.recommend.embed import chosen_embedding, embed_task
+from joinsmith.recommend.methods import Ranker
+from joinsmith.recommend.shape import Shape
+
+
+def add_dataset(name: str, text: str, kind: Kind, columns: Columns, y: Any, embedding: str | None) -> Entry:
+    """Score the usual pipelines, and the user's own, on the table."""
+    from joinsmith.recommend import measure  # a solution needs no scikit-learn until it is embedded
+
+    embedding, known = _needed(embedding), current()
+    names = dict.fromkeys([*Ranker(known, kind, None).names, *Catalogue.load(own_folder()).pipelines])
+    scores, problems = measure.measure(measure.validator(columns, y, kind), [known.pipelines[n] for n in names])
+    entry = Entry(name, name, (kind,), Shape.of(columns, y), scores, problems)
+    return _save(entry, text, known.pipelines[entry.best], embedding)
+
+
+def add_solution(name: str, text: str, kind: Kind, path: Path, embedding: str | None) -> Entry:
+    pipeline = replace(read_pipeline(path), name=f"own-{name}")
+    if not pipeline.serves(kind):
+        raise JoinsmithError(f"{path}: {pipeline.describe(kind)} is not for a {kind} task. Check --kind.")
+    used = () if path.suffix.lower() == ".json" else tuple(libraries(read_source(path)))
+    year = datetime.date.fromtimestamp(path.stat().st_mtime).year
+    entry = Entry(name, name, (kind,), solution=pipeline.name, year=year, libraries=used)
+    return _save(entry, text, pipeline, _needed(embedding))
+
+
+def remove(name: str) -> None:
+    """A solution's pipeline goes with it, unless one of the user's datasets has a score for it."""
+    own = Catalogue.load(own_folder())
+    if name not in (names := [entry.name for entry in own.entries]):
+        raise JoinsmithError(f'Your own catalogue has no "{name}". {suggest(name, names)}')
+    kept = tuple(entry for entry in own.entries if entry.name != name)
+    used = {pipeline for entry in kept for pipeline in (entry.best, *entry.scores)}
+    replace(own, entries=kept, pipelines={n: p for n, p in own.pipelines.items() if n in used}).save(own_folder())
+
+
+def _needed(embedding: str | None) -> str:
+    if chosen := chosen_embedding(embedding):
+        return chosen
+    raise JoinsmithError('An entry is found by its description, so it needs an embedding model other than "none".')
+
+
+def _save(entry: Entry, text: str, best: Pipeline, embedding: str) -> Entry:
+    entry = replace(entry, vectors={embedding: embed_task(text, [], best, entry.kinds[0], embedding)})
+    added = Catalogue({best.name: best} if entry.solution else {}, (entry,))
+    Catalogue.load(own_folder()).merged(added).save(own_folder())
+    return entry
