@@ -117,8 +117,8 @@ def run_spark(session, tables, sql):
     return session.sql(sql).toArrow()
 
 
-def start_spark(folder, memory="1g"):
-    """A cluster of two executor processes, on the loopback address."""
+def start_spark(folder, cluster=True):
+    """A cluster of two executor processes, or else one process for all, on the loopback address."""
     from pyspark.find_spark_home import _find_spark_home
     from pyspark.sql import SparkSession
 
@@ -126,11 +126,12 @@ def start_spark(folder, memory="1g"):
     os.environ["SPARK_WORKER_DIR"] = str(folder)
     settings = {
         "spark.driver.host": "127.0.0.1",
-        "spark.driver.memory": memory,
+        "spark.driver.memory": "1g" if cluster else "3g",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.session.timeZone": SESSION_ZONE,
         "spark.sql.shuffle.partitions": "4",
         "spark.sql.warehouse.dir": str(folder),
     }
-    return SparkSession.builder.master("local-cluster[2, 1, 1024]").config(map=settings).getOrCreate()
+    master = "local-cluster[2, 1, 1024]" if cluster else "local[1]"
+    return SparkSession.builder.master(master).config(map=settings).getOrCreate()

@@ -49,7 +49,12 @@ def _join_block(outer: Rows, path: Path, aggregates: list[Aggregate], names: Map
             return column(matches.add("time rank", over(parts.sql("DENSE_RANK()"), latest_first, qualified=True)))
         return column(matches.add(f"age {what}", rows.between(time, rows.now(), UNITS[what])))
 
-    values = Values(parts.sql, lambda term: column(matches.add(stem(schema, term, path), rows.read(term))), measure)
+    def read(term: Term) -> exp.Expr:
+        value, hint = rows.read(term), stem(schema, term, path)
+        borrowed = isinstance(value, exp.Column) and value.table == rows.subject.name
+        return column(matches.add(value.name if borrowed else "age days" if hint == "age" else hint, value))
+
+    values = Values(parts.sql, read, measure)
     last = matches
     if parts.sql.name == "sqlite" and any(aggregate.aggregation in _MISSING_IN_SQLITE for aggregate in aggregates):
         last = parts.select(f"{rows.label} ranked", [matches.source()], "What SQLite needs for aggregations it lacks")

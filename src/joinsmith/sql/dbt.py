@@ -42,6 +42,7 @@ def dbt_files(
         aliases.add(alias)
         lines += [f"      - name: {_yaml(alias)}", f"        identifier: {_yaml(relation.name)}"]
         lines += ["        quoting: {identifier: true}"] if relation.this.quoted else []
+        lines += _key_tests(schema, table)
         model = model.replace(tokens[table], f"{{{{ source('{source}', '{alias}') }}}}")
 
     properties = ["version: 2", "", "sources:"]
@@ -57,6 +58,17 @@ def dbt_files(
         f"{name}.sql": "{{ config(materialized='table') }}\n\n" + model,
         f"{name}.yml": "\n".join(properties) + "\n",
     }
+
+
+def _key_tests(schema: Schema, table: str) -> list[str]:
+    """A second row for the key of a to-one join would repeat the population's rows, so `dbt build` looks for one."""
+    keys = {join.on[0][1] for join in schema.joins if join.right == table and join.to_one and len(join.on) == 1}
+    tests = [
+        f"          - {{name: {_yaml(key)}, quote: true, data_tests: [unique]}}"
+        for key in sorted(keys)
+        if re.fullmatch(r"[\w ]+", key)  # dbt puts quotes around a name, but escapes nothing in it.
+    ]
+    return ["        columns:", *tests] if tests else []
 
 
 def _as_text(text: str) -> str:

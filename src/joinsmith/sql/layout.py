@@ -5,6 +5,8 @@ after its expression, and gives each of a thousand levels a line.
 """
 
 import re
+import textwrap
+import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -15,6 +17,7 @@ from joinsmith.features.wording import unused_name
 from joinsmith.sql.dialects import Dialect
 
 _WIDTH = 100
+_COMMENT_WIDTH = 200
 # Any single word may be a keyword somewhere. Of those with an underscore, only these are.
 _PLAIN = re.compile(r"(?!(current|session|system|pivot|try|grouping|match)_)[a-z][a-z0-9]*(_[a-z0-9]+)+|population")
 
@@ -49,8 +52,28 @@ class Lookup:
 
     def lines(self, dialect: Dialect) -> list[str]:
         rows = [dialect.write(exp.Tuple(expressions=[literal(value) for value in row])) for row in self.rows]
-        lines = [", ".join(rows[start : start + 4]) for start in range(0, len(rows), 4)]
-        return ["VALUES", *(f"  {line}," for line in lines[:-1]), f"  {lines[-1]}"]
+        return ["VALUES", *_filled(rows)]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A table of levels and their scores, written a group at a time. Only DuckDB needs one."""
+
+    name: str
+    groups: tuple[tuple[tuple[Level, ...], float], ...]
+
+    def head(self) -> str:
+        return "(look_up, to_get) AS"
+
+    def lines(self, dialect: Dialect) -> list[str]:
+        lines, seen = [], set[Level]()
+        for levels, weight in self.groups:
+            fresh = [dialect.write(literal(level)) for level in dict.fromkeys(levels) if level not in seen]
+            seen.update(levels)
+            first, *others = _filled(fresh or ["NULL"])
+            lines += _spliced("  ([", [first.lstrip(), *others], f"], {dialect.write(literal(weight))}),")
+        head = "SELECT UNNEST(levels), CAST(score AS DOUBLE) FROM (VALUES"
+        return [head, *lines[:-1], lines[-1][:-1], ") AS scores(levels, score)"]
 
 
 @dataclass(frozen=True)
@@ -118,8 +141,8 @@ class Select:
         return kept[::-1]
 
 
-def statement(parts: list[Lookup | Select], final: Select, dialect: Dialect) -> str:
-    lines = []
+def statement(heading: Iterable[str], parts: list[Lookup | Scores | Select], final: Select, dialect: Dialect) -> str:
+    lines = [line for text in heading for line in _comment(text, "")]
     for position, part in enumerate(parts):
         lines.append(f"{'),' if position else 'WITH'} {dialect.write(identifier(part.name))} {part.head()} (")
         lines += [f"  {line}" for line in part.lines(dialect)]
@@ -132,16 +155,54 @@ def _tables(expressions: Iterable[exp.Expr]) -> set[str]:
 
 def _comment(text: str, indent: str) -> list[str]:
     """Only a line break ends this comment. In Spark a last backslash would continue it, and ${name} is replaced."""
-    line = "".join(character if character.isprintable() else " " for character in text).replace("${", "$ {")
-    return [f"{indent}-- {line}."] if text else []
+    text = "".join(character if character.isprintable() else " " for character in text).replace("${", "$ {")
+    lines = textwrap.wrap(f"{text}." if text else "", _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return [f"{indent}-- {line}" + ("." if line.endswith("\\") else "") for line in lines]
 
 
-def _wrapped(expression: exp.Expr, dialect: Dialect) -> list[str]:
-    """One line, or a line for each branch of a long CASE."""
-    text = dialect.write(expression)
-    if len(text) <= _WIDTH or not isinstance(expression, exp.Case) or len(expression.args["ifs"]) < 3:
+def _wrapped(node: exp.Expr, dialect: Dialect) -> list[str]:
+    """One line if it fits. Otherwise each branch of a CASE, operand of AND or OR, or run of levels starts a line."""
+    text = dialect.write(node)
+    if len(text) <= _WIDTH:
         return [text]
-    branches = [f"WHEN {dialect.write(b.this)} THEN {dialect.write(b.args['true'])}" for b in expression.args["ifs"]]
-    if default := expression.args.get("default"):
-        branches.append(f"ELSE {dialect.write(default)}")
-    return ["CASE", *(f"  {branch}" for branch in branches), "END"]
+
+    def after(word: str, part: exp.Expr) -> list[str]:
+        return _spliced(f"{word} ", _wrapped(part, dialect), "")
+
+    if isinstance(node, exp.Case):
+        lines = []
+        for branch in node.args["ifs"]:
+            test, value = after("WHEN", branch.this), after("THEN", branch.args["true"])
+            short = len(test + value) == 2 and len(test[0] + value[0]) < _WIDTH
+            lines += [f"{test[0]} {value[0]}"] if short else test + value
+        lines += after("ELSE", default) if (default := node.args.get("default")) else []
+        return ["CASE", *(f"  {line}" for line in lines), "END"]
+    if isinstance(node, exp.Connector):
+        first, *others = node.flatten(unnest=False)
+        return _wrapped(first, dialect) + [f"  {line}" for other in others for line in after(node.key.upper(), other)]
+    if isinstance(node, exp.In):
+        return [f"{dialect.write(node.this)} IN (", *_filled(map(dialect.write, node.expressions)), ")"]
+    # Anything else is written around its longest part that can be broken.
+    node, mark = node.copy(), uuid.uuid4().hex
+    part = max(node.find_all(exp.Case, exp.Connector, exp.In), key=lambda part: len(dialect.write(part)), default=None)
+    if part is None:
+        return [text]
+    part.replace(exp.var(mark))
+    before, _, rest = dialect.write(node).partition(mark)
+    return [text] if mark in rest else _spliced(before, _wrapped(part, dialect), rest)
+
+
+def _spliced(before: str, lines: list[str], after: str) -> list[str]:
+    lines = [before + lines[0], *lines[1:]]
+    return [*lines[:-1], lines[-1] + after]
+
+
+def _filled(items: Iterable[str]) -> list[str]:
+    """A list with commas, in indented lines. An item is never broken."""
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + len(item) < _WIDTH:
+            lines[-1] += f" {item},"
+        else:
+            lines.append(f"  {item},")
+    return [*lines[:-1], lines[-1][:-1]]

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from joinsmith.features.schema import Schema
-from joinsmith.features.terms import Level
+from joinsmith.features.terms import Level, Weights
 from joinsmith.features.wording import unused_name
 from joinsmith.sql.dialects import Dialect
-from joinsmith.sql.layout import Lookup, Select, Source, identifier
+from joinsmith.sql.layout import Lookup, Scores, Select, Source, column, identifier
 
 STORED = "source_row"
 """The alias of a table in the part that converts its columns."""
@@ -22,11 +22,11 @@ class Parts:
     relations: Mapping[str, exp.Expr]
     used: set[str]
     """Names that a part or an alias may not take."""
-    _lookups: dict[Hashable, Lookup] = field(default_factory=dict)
+    _lookups: dict[Hashable, Lookup | Scores] = field(default_factory=dict)
     _tables: dict[str, Select] = field(default_factory=dict)
     _selects: list[Select] = field(default_factory=list)
 
-    def in_order(self) -> list[Lookup | Select]:
+    def in_order(self) -> list[Lookup | Scores | Select]:
         """Each part reads only earlier ones."""
         return [*self._lookups.values(), *self._tables.values(), *self._selects]
 
@@ -56,3 +56,13 @@ class Parts:
         if rows not in self._lookups:
             self._lookups[rows] = Lookup(self.name(hint), rows)
         return exp.Table(this=identifier(self._lookups[rows].name))
+
+    def weight(self, weights: Weights, level: exp.Expr) -> exp.Expr:
+        """The weight of a level in the part that converts its table, from a joined table of constants."""
+        if weights not in self._lookups:
+            name = self.name(f"{weights.column.name} scores")
+            self._lookups[weights] = Scores(name, weights.groups)
+            on = exp.EQ(this=column("look_up", name), expression=level)
+            typed = self.table(self.schema.name(weights.column.path))
+            typed.sources.append(Source("LEFT JOIN", identifier(name), name, (on,)))
+        return column("to_get", self._lookups[weights].name)

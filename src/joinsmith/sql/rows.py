@@ -65,7 +65,7 @@ class Rows:
             case Calendar():
                 return self._known(source, self.stored(source, term.part, lambda time: self.sql(term.part, x=time)))
             case Weights():
-                weight = self.stored(source, "weight", lambda level: self._weigh(term, level))
+                weight = self.stored(source, "score", lambda level: self._weigh(term, level))
                 return self.sql("COALESCE(x, 0)", x=self._known(source, weight))
         return self._known(source, self.stored(source))
 
@@ -88,9 +88,8 @@ class Rows:
         path, name = source.path, source.name
         if self.outer and not self._owns(path):
             return self._borrow(f"row {name} {suffix}", self.outer.stored(source, suffix, convert))
-        value = convert(
-            inputs.read(self.parts, self.schema.name(path), name, column(name, STORED if path else POPULATION))
-        )
+        stored = column(name, STORED if path else POPULATION)
+        value = convert(inputs.read(self.parts, self.schema.name(path), name, stored))
         if not path:
             return value
         if path not in self.aliases:
@@ -101,9 +100,7 @@ class Rows:
         if self.sql.name != "duckdb" or not weights.column.path or len(weights.groups) <= 4:
             return weigh(self.sql, weights, level)
         # DuckDB tries the branches of a CASE one by one, at about the cost of a join each.
-        table = {level: weight for levels, weight in reversed(weights.groups) for level in levels}
-        lookup = self.parts.lookup(f"{weights.column.name} weights", table.items())
-        return self.sql("(SELECT CAST(to_get AS DOUBLE) FROM weights WHERE look_up = x)", x=level, weights=lookup)
+        return self.parts.weight(weights, level)
 
     def _owns(self, path: Path) -> bool:
         return path[: len(self.entry)] == self.entry

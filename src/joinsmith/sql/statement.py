@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from joinsmith.errors import JoinsmithError, suggest
 from joinsmith.features.schema import POPULATION, Path, Schema
-from joinsmith.features.terms import Aggregate, Feature, Term, Weights
+from joinsmith.features.terms import Aggregate, Arithmetic, Column, Feature, Term, Weights
 from joinsmith.features.wording import sentence, stem
 from joinsmith.sql.blocks import join_aggregates
 from joinsmith.sql.dialects import DIALECTS, Dialect, dialect_named
@@ -37,8 +37,7 @@ def query(
     values = Values(sql, rows.read, _no_measure)
     for feature in features:
         term = feature.term
-        counts = isinstance(term, Aggregate) and term.aggregation.startswith("count")
-        value = sql("float32" if counts else "finite_float32", x=values.term(term))
+        value = sql("float32" if _fits_float32(schema, term) else "finite_float32", x=values.term(term))
         # An aggregate has its sentence where it is worked out.
         final.columns.append((feature.name, value, "" if isinstance(term, Aggregate) else sentence(schema, term)))
     widths = [len(part.columns) for part in parts.in_order() if isinstance(part, Select)]
@@ -48,7 +47,11 @@ def query(
             f"This query needs {widest:,} columns, and {sql.name} allows {sql.max_columns:,}. "
             "Ask for fewer features with --top."
         )
-    return statement(parts.in_order(), final, sql)
+    heading = [
+        f"The population's columns, then the features that joinsmith learned to predict {schema.target}",
+        "A feature reads only the rows that were visible at its own row's prediction time" if schema.timed else "",
+    ]
+    return statement(heading, parts.in_order(), final, sql)
 
 
 def expression(schema: Schema, term: Term) -> str:
@@ -76,6 +79,17 @@ def expression(schema: Schema, term: Term) -> str:
     return sql.write(tree)
 
 
+def _fits_float32(schema: Schema, term: Term | None) -> bool:
+    """Whether a term can be neither too large nor too small for a cast, which then needs no guard."""
+    match term:
+        case Aggregate():
+            how = term.aggregation
+            return how.startswith("count") or (how != "var" and _fits_float32(schema, term.value))
+        case Column():
+            return schema.table(term.path).columns[term.name].stored in ("integer", "boolean")
+    return not isinstance(term, Arithmetic)
+
+
 def _no_measure(what: str) -> exp.Expr:
     raise AssertionError(f"A population row has no {what}")
 
@@ -85,11 +99,23 @@ def parse_relations(schema: Schema, sql: Dialect, given: Mapping[str, str]) -> d
     for name, text in given.items():
         if name not in schema.tables:
             raise JoinsmithError(f'The task has no table "{name}". {suggest(name, schema.tables)}')
-        try:
-            relations[name] = sqlglot.parse_one(text, dialect=sql.name, into=exp.Table)
-        except sqlglot.errors.SqlglotError:
+        relation = _relation(text, sql)
+        if relation is None:
             raise JoinsmithError(
                 f'Table {name}: "{text}" is not a relation in {sql.name}. Write it as in SQL, like shop.{name}, '
-                "and quote any name that is not one plain word."
-            ) from None
+                "with quotes around any name that is not one plain word, and brackets around a query."
+            )
+        relations[name] = relation
     return relations
+
+
+def _relation(text: str, sql: Dialect) -> exp.Expr | None:
+    """A table, a table function or a query in brackets, with no alias and nothing after it."""
+    try:
+        selects = sqlglot.parse(f"SELECT * FROM {text}", dialect=sql.name)
+    except sqlglot.errors.SqlglotError:
+        return None
+    source = selects[0].find(exp.From) if selects[0] else None
+    if source is None or source.this.alias or selects != [exp.select("*").from_(source.this.copy())]:
+        return None
+    return source.this

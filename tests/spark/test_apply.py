@@ -1,0 +1,104 @@
+"""Spark DataFrames from `fit` to `predict`, on a cluster of two executor processes."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import joinsmith as js
+from joinsmith.errors import JoinsmithError, JoinsmithWarning
+from joinsmith.sources import subsets
+from tests.retailer import retailer, settings
+
+pytestmark = pytest.mark.spark
+ODD = "a.b `c` {d}"
+
+
+@pytest.fixture(scope="module")
+def frames():
+    """Customer 0 has nine in ten of all the orders, and several rows to predict."""
+    rows, orders = retailer(customers=1200)
+    crowd = orders.sample(9 * len(orders), replace=True, random_state=0).assign(customer_id=0)
+    orders = pd.concat([orders, crowd]).assign(order_id=lambda frame: np.arange(len(frame)))
+    rows = pd.concat([rows, rows[:3].assign(customer_id=0), rows[5:7]]).sample(frac=1, random_state=0)
+    rows = rows.reset_index(drop=True).rename(columns={"age": ODD})
+    rows["time"], orders["placed"] = rows.time.dt.tz_localize("UTC"), orders.placed.dt.tz_localize("UTC")
+    customers = pd.DataFrame({"customer_id": np.arange(1200), "visits": np.arange(1200) % 7})
+    return {"population": rows, "orders": orders.replace({"web": "{w}${eb}"}), "customers": customers}
+
+
+@pytest.fixture(scope="module")
+def remote(spark, frames, tmp_path_factory):
+    """The same tables as Spark reads them, each from four files."""
+    folders = {name: tmp_path_factory.mktemp(name) for name in frames}
+    for name, frame in frames.items():
+        for number, part in enumerate(np.array_split(np.arange(len(frame)), 4)):
+            frame.iloc[part].to_parquet(folders[name] / f"{number}.parquet", index=False, coerce_timestamps="us")
+    return {name: spark.read.parquet(str(folder)) for name, folder in folders.items()}
+
+
+@pytest.fixture(scope="module")
+def model(remote):
+    task = settings(remote["population"], remote["orders"])
+    task["tables"]["customers"] = {"source": remote["customers"], "key": "customer_id"}
+    task["joins"].append({"left": "population", "right": "customers", "on": {"customer_id": "customer_id"}})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(subsets, "WHOLE_CELLS", 100_000)
+        patch.setattr(subsets, "PART_CELLS", 600_000)
+        with pytest.warns(JoinsmithWarning, match="a sample of"):
+            return js.fit(js.Task(**task), pipelines=1, max_features=12, threads=1)
+
+
+@pytest.fixture(scope="module")
+def local(frames, remote):
+    """The rows in Spark's order, and the other tables, for the same calls without Spark."""
+    return remote["population"].toArrow(), {name: frames[name] for name in ("orders", "customers")}
+
+
+def assert_same(actual, expected):
+    assert actual.column_names == expected.column_names
+    for name in expected.column_names:
+        if pa.types.is_floating(expected[name].type):
+            values = expected[name].to_numpy()
+            np.testing.assert_allclose(actual[name].to_numpy(), values, rtol=0, atol=1e-6 * np.nanmax(np.abs(values)))
+        else:
+            assert actual[name].to_pylist() == expected[name].to_pylist()
+
+
+def test_fit_learns_from_a_sample_that_spark_drew(model):
+    assert model.validation.score > 0.7
+
+
+def test_features_are_those_of_the_engine_in_the_order_of_the_rows(model, remote, local):
+    assert_same(model.features(remote["population"]).toArrow(), model.features(local[0], tables=local[1]))
+
+
+def test_predictions_are_made_on_the_executors_in_several_partitions(model, remote, local, monkeypatch):
+    rows = remote["population"]
+    with monkeypatch.context() as patch:
+        for method in ("toArrow", "toPandas", "toLocalIterator"):
+            patch.delattr(type(rows), method)
+        predicted = model.predict(rows)
+    assert "SinglePartition" not in predicted._jdf.queryExecution().executedPlan().toString()
+    assert_same(predicted.toArrow(), model.predict(local[0], tables=local[1]))
+
+
+def test_tables_that_are_not_in_spark_are_sent_there(model, remote, local):
+    tables = local[1] | {"orders": local[1]["orders"][:5000]}
+    assert_same(model.features(remote["population"], tables=tables).toArrow(), model.features(local[0], tables=tables))
+
+
+def test_precomputed_rows_are_scored_and_no_rows_give_no_predictions(spark, model, local):
+    features = model.features(local[0], tables=local[1])
+    rows = pa.table(local[0].columns + features.columns, local[0].column_names + features.column_names)
+    frame = spark.createDataFrame(rows)
+    assert_same(model.predict(frame, precomputed=True).toArrow(), model.predict(rows, precomputed=True))
+    assert model.predict(frame.limit(0), precomputed=True).collect() == []
+
+
+def test_a_missing_column_and_a_repeated_key_are_named(model, remote):
+    with pytest.raises(JoinsmithError, match='population has no column "time"'):
+        model.predict(remote["population"].drop("time"))
+    customers = remote["customers"]
+    with pytest.raises(JoinsmithError, match="customers has several rows with customer_id = 7"):
+        model.predict(remote["population"], tables={"customers": customers.union(customers.where("customer_id = 7"))})

@@ -1,0 +1,94 @@
+"""The query's text, its limits, and what a user may put in it."""
+
+import re
+from datetime import datetime
+
+import pyarrow as pa
+import pytest
+
+from joinsmith.errors import JoinsmithError
+from joinsmith.features.schema import DAY
+from joinsmith.features.terms import Aggregate, Feature, InSet, Since, Steps, Threshold, Weights, Window
+from joinsmith.features.wording import names, sentence
+from joinsmith.sql import DIALECTS, expression, query
+from tests.cases import WORDS
+from tests.features.shop import AMOUNT, CHANNEL, ORDERS, PLACED, SHOP
+from tests.warehouses import run_duckdb
+
+LEVELS = (*WORDS, *(f"level {number}" for number in range(1000)))
+LONG = [
+    Aggregate(ORDERS, "sum", AMOUNT, Window(90 * DAY), ((InSet(CHANNEL, LEVELS), Threshold(AMOUNT, 2)),) * 2),
+    Aggregate(ORDERS, "sum", Weights(CHANNEL, tuple((LEVELS[n::20], n + 0.5) for n in range(20)))),
+    Aggregate(ORDERS, "avg", Steps(Since(PLACED), tuple((n, n / 4) for n in range(20)), 9)),
+]
+TABLES = {
+    "population": pa.table({"customer": ["a"], "time": [datetime(2024, 3, 10)]}),
+    "orders": pa.table(
+        {
+            "customer": ["a"] * 3,
+            "placed": [datetime(2024, 3, day) for day in (2, 6, 10)],
+            "amount": [1.0, 2.0, 4.0],
+            "channel": ["O'Neil", "level 999", "unseen"],
+        }
+    ),
+}
+
+
+def features(terms):
+    return [Feature(name, term, "rules", 0) for name, term in zip(names(SHOP, terms), terms, strict=True)]
+
+
+def counts(number):
+    return features([Aggregate(ORDERS, "count", window=Window(days * DAY)) for days in range(1, number + 1)])
+
+
+def test_features_with_thousands_of_levels_run(engine):
+    dialect, run = engine
+    row = run(TABLES, query(SHOP, features(LONG), dialect)).to_pylist()[0]
+    assert [row[feature.name] for feature in features(LONG)] == [3, 3.5 + 12.5, 1]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_long_expressions_are_broken_into_lines_under_their_sentences(dialect):
+    lines = query(SHOP, features(LONG), dialect).splitlines()
+    assert max(len(line) for line in lines if re.search(r"'level |WHEN age|age_days", line) and "--" not in line) <= 120
+    assert f"    -- {sentence(SHOP, LONG[2])}." in lines
+
+
+def test_the_short_form_reads_as_one_would_write_it():
+    term = Aggregate(ORDERS, "sum", AMOUNT, Window(90 * DAY), ((InSet(CHANNEL, ("app", "web")),),))
+    text = "COALESCE(SUM(CASE WHEN age_days <= 90 AND channel IN ('app', 'web') THEN amount END), 0)"
+    assert expression(SHOP, term) == text
+    assert all(len(expression(SHOP, term)) < 400 for term in LONG)
+
+
+def test_a_table_can_be_read_under_another_name_or_from_a_query():
+    relations = {"orders": 'temp.main."All orders"', "population": "(SELECT * FROM people WHERE customer = 'a')"}
+    tables = {"people": TABLES["population"], "All orders": TABLES["orders"]}
+    assert run_duckdb(tables, query(SHOP, counts(4), relations=relations))["orders_count_4d"].to_pylist() == [2]
+
+
+def test_a_model_with_no_features_gives_the_population():
+    assert run_duckdb(TABLES, query(SHOP, [])) == TABLES["population"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"dialect": "postgress"}, 'Did you mean "postgres"'),
+        ({"relations": {"order": "shop.orders"}}, 'no table "order". Did you mean "orders"'),
+        ({"relations": {"orders": "orders; DROP TABLE orders"}}, "is not a relation"),
+        ({"relations": {"orders": "all orders"}}, "is not a relation"),
+        ({"relations": {"orders": "my orders"}}, "is not a relation"),
+        ({"relations": {"orders": "orders WHERE amount > 0"}}, "is not a relation"),
+        ({"relations": {"orders": ""}}, "is not a relation"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message):
+    with pytest.raises(JoinsmithError, match=message):
+        query(SHOP, counts(1), **options)
+
+
+def test_more_columns_than_an_engine_allows_are_refused():
+    with pytest.raises(JoinsmithError, match=r"postgres allows 1,600\. Ask for fewer features with --top"):
+        query(SHOP, counts(1601), "postgres")
