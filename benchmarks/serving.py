@@ -51,14 +51,14 @@ def population(orders: pd.DataFrame) -> pd.DataFrame:
 
 
 def milliseconds(calls: dict[str, Callable[[int], object]]) -> dict[str, float]:
-    """Median times. The calls take turns in short runs, so that a busy machine slows them alike."""
+    """Median CPU times. The calls take turns in short runs, so that a busy machine slows them alike."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     for first in range(0, CALLS, 30):
         for name, call in calls.items():
             for row in range(first, first + 30):
-                started = time.perf_counter()
+                started = time.process_time()
                 call(row)
-                times[name].append(time.perf_counter() - started)
+                times[name].append(time.process_time() - started)
     return {name: round(1000 * float(np.median(each)), 3) for name, each in times.items()}
 
 

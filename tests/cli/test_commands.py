@@ -34,7 +34,9 @@ def probability(path="out.parquet"):
 
 
 def test_fit_prints_one_json_object_and_its_progress_elsewhere(run):
-    printed = run("fit", "task.toml", "-o", "new", "--json", "--learners", "windows", "--max-features", 4, "--threads", 1)
+    printed = run(
+        "fit", "task.toml", "-o", "new", "--json", "--learners", "windows", "--max-features", 4, "--threads", 1
+    )
     result = json.loads(printed.out)
     assert result["metric"] == "auc"
     assert result["validation_score"] == js.load("new").validation.score > 0.8

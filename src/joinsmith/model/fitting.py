@@ -133,10 +133,10 @@ class _Run:
         text = training.task.description.strip() or " ".join([training.task.target, *names])
         columns, y = take(columns, self.plan.train), training.y[self.plan.train]
         if self.budget.left < READING_SECONDS:
-            return recommend(text, kind, method="portfolio", shape=Shape.of(columns, y, kind))
+            return recommend(text, kind, method="portfolio", shape=Shape.of(columns, y))
         seconds = min(ADVISOR_SECONDS, 0.4 * self.budget.left)
         advice = None if advisor is None else ask(advisor, columns, y, kind, seconds)
-        return recommend(text, kind, advice=advice, shape=Shape.of(columns, y, kind))
+        return recommend(text, kind, advice=advice, shape=Shape.of(columns, y))
 
     def _choose(self, inputs: _Inputs, ranking: Ranking, count: int | None) -> tuple[Ensemble, Validation]:
         training, plan, target = self.training, self.plan, self.training.target

@@ -23,11 +23,11 @@ def beside_frame(rows: Any, results: pa.Table) -> Any:
         rows = rows.lazy().collect()
         return rows.drop(replaced_columns(rows.columns, results.column_names)).hstack(like(results, rows))
     if hasattr(rows, "iloc"):
-        replaced = replaced_columns(rows.columns, results.column_names)
-        frame = rows.drop(columns=replaced) if replaced else rows.copy(deep=False)
-        for name, values in zip(results.column_names, results.columns, strict=True):
-            frame[name] = values.to_numpy()
-        return frame
+        import pandas as pd
+
+        replaced = replaced_columns(rows.columns.tolist(), results.column_names)
+        added = {name: values.to_numpy() for name, values in zip(results.column_names, results.columns, strict=True)}
+        return pd.concat([rows.drop(columns=replaced) if replaced else rows, pd.DataFrame(added, rows.index)], axis=1)
     return beside(pa.table(rows), results)
 
 
