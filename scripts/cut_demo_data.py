@@ -12,10 +12,11 @@ import pandas as pd
 
 OUT = Path(__file__).parents[1] / "src" / "joinsmith" / "demo"
 TABLES = {
+    # A third of the flights keeps the demo quick. Their history, in the other tables, is whole.
     "flights": """
         SELECT scheduled - INTERVAL 2 HOUR AS time, carrier, flight, tailnum, origin, dest, distance,
                arr_delay > 15 AS late
-        FROM flown""",
+        FROM flown WHERE flight % 3 = 0""",
     "departures": """
         SELECT scheduled + to_minutes(dep_delay::INTEGER) AS departed, origin, carrier, dest, dep_delay AS delay
         FROM flown""",

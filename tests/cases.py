@@ -275,7 +275,7 @@ class Terms:
         steps = [path[:depth] for depth in range(len(self.path) + 1 if self.path else 0, len(path) + 1)]
         if self.path:  # A nested aggregate reads only its own tables.
             steps = [step for step in steps if schema.grain(step) != self.path]
-        inside = Terms(rng, schema, path, [parent for step in steps for parent in schema.parents(step)])
+        inside = type(self)(rng, schema, path, [parent for step in steps for parent in schema.parents(step)])
         inside.clocked = schema.clock(path) in steps
         barred = [*([] if inside.clocked else ["first", "last"]), *(["avg", "var", "stddev"] if exact else [])]
         how = rng.choice([how for how in t.AGGREGATIONS if how not in barred])

@@ -87,8 +87,8 @@ def run_sqlite(tables, sql):
         for name, table in tables.items():
             database.execute(f"CREATE TABLE {quoted(name)} ({', '.join(map(quoted, table.column_names))})")
             columns = [
-                [time and str(time) for time in column.to_pylist()]
-                if pa.types.is_temporal(column.type)
+                [value and str(value) for value in column.to_pylist()]
+                if pa.types.is_temporal(column.type) or pa.types.is_decimal(column.type)
                 else column.to_pylist()
                 for column in table.columns
             ]

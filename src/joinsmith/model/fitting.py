@@ -129,14 +129,12 @@ class _Run:
 
     def _rank(self, columns: Columns, advisor: str | None) -> Ranking:
         training, kind = self.training, self.training.target.kind
-        names = [name for table, held in training.schema.tables.items() for name in (table, *held.columns)]
-        text = training.task.description.strip() or " ".join([training.task.target, *names])
         columns, y = take(columns, self.plan.train), training.y[self.plan.train]
         if self.budget.left < READING_SECONDS:
-            return recommend(text, kind, method="portfolio", shape=Shape.of(columns, y))
+            return recommend(training.text, kind, method="portfolio", shape=Shape.of(columns, y))
         seconds = min(ADVISOR_SECONDS, 0.4 * self.budget.left)
         advice = None if advisor is None else ask(advisor, columns, y, kind, seconds)
-        return recommend(text, kind, advice=advice, shape=Shape.of(columns, y))
+        return recommend(training.text, kind, advice=advice, shape=Shape.of(columns, y))
 
     def _choose(self, inputs: _Inputs, ranking: Ranking, count: int | None) -> tuple[Ensemble, Validation]:
         training, plan, target = self.training, self.plan, self.training.target

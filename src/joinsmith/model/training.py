@@ -35,6 +35,12 @@ class Training:
     y: NDArray
     groups: NDArray | None
 
+    @property
+    def text(self) -> str:
+        """What the recommender reads: the description, or else the names of the tables and columns."""
+        names = [name for table, held in self.schema.tables.items() for name in (table, *held.columns)]
+        return self.task.description.strip() or " ".join([self.task.target, *names])
+
     def learn(self, rows: NDArray, settings: Settings, budget: Budget, share: float) -> tuple[Feature, ...]:
         """Features learned from some of the rows, within a share of the time that is left."""
         groups = None if self.groups is None else self.groups[rows]

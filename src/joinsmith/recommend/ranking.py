@@ -131,7 +131,9 @@ def recommend(
     names, neighbours = Ranker(catalogue, kind, model).rank(method, query, learned_target)
     pipelines = [suited for name in names[:_PIPELINES] if (suited := catalogue.pipelines[name].suited(kind))]
     pipelines[1:1] = [advised] if advised else []
-    nearest = neighbours[:_NEIGHBOURS]
+    solutions = [entry.name for entry, _ in neighbours[:_NEIGHBOURS] if entry.solution][:1]
+    nearest = [(entry, far) for entry, far in neighbours if entry.scores or entry.name in solutions]
+    nearest = nearest[: _NEIGHBOURS + len(solutions)]
     recommendations = tuple(
         Recommendation(
             p.name, p.describe(kind), p, {e.name: e.scores[p.name] for e, _ in nearest if p.name in e.scores}

@@ -48,8 +48,11 @@ class Origin(NamedTuple):
     def __str__(self) -> str:
         return f'{self.table}, column "{self.column}"'
 
-    def fail(self, problem: object) -> JoinsmithError:
-        return JoinsmithError(f"{self}: {problem}")
+    def fail(self, problem: JoinsmithError | str) -> JoinsmithError:
+        """The problem with its place in front. An error keeps its type."""
+        error = JoinsmithError() if isinstance(problem, str) else problem
+        error.args = (f"{self}: {problem}",)
+        return error
 
     def declare(self, kind: Kind) -> str:
         return f'types = {{ "{self.column}" = "{kind}" }}'

@@ -98,7 +98,7 @@ def _sample_population(sources: Sources, share: float, seed: int) -> pa.Table:
         return opened.read(names)
     if entity and len(chosen := _sample_keys(opened, entity, share, seed)) >= _FEW_KEYS:
         scan = opened.scan(names, [(entity, chosen)])
-        return concatenate(batch.filter(_among(simplify(batch[entity]), chosen)) for batch in scan)
+        return concatenate(batch.filter(among(simplify(batch[entity]), chosen)) for batch in scan)
     if time := sources.task.population.time_column:
         step = max(1, sources.cells[POPULATION] // len(names) // 1_000_000)
         seen = [sources.times(POPULATION, batch[::step]) for batch in opened.scan([time], None) if batch.num_rows]
@@ -168,7 +168,7 @@ def _semi_join(
     for batch in gathered(sources.opened[name].scan(sources.columns[name], matching), 1 << 27):
         keep, times = pa.repeat(False, batch.num_rows), sources.times(name, batch)
         for join, keys in zip(joins, wanted, strict=True):
-            tests = [_among(sources.keys(name, batch, column), values) for column, values in keys]
+            tests = [among(sources.keys(name, batch, column), values) for column, values in keys]
             if span and times is not None:
                 # Two days of slack cover any two time zones.
                 tests.append(pc.less_equal(times, span[1] - join.horizon + 2 * DAY))
@@ -183,7 +183,7 @@ def _distinct_keys(values: Values) -> pa.Array:
     return values if whole.null_count else whole
 
 
-def _among(values: Values, keys: pa.Array) -> Values:
+def among(values: Values, keys: pa.Array) -> Values:
     """True at least where a value equals one of the keys, though their types may differ."""
     if values.type == FLOAT and keys.type in (INTEGER, TEXT):
         values = whole_numbers(values) if keys.type == INTEGER else values.cast(TEXT)

@@ -39,6 +39,10 @@ _FORMATS = [
 ]
 
 
+class DayOrMonthError(JoinsmithError):
+    formats: tuple[str, str]
+
+
 def looks_like_times(sample: Values) -> bool:
     return len(sample) > 0 and pc.mean(matches(sample, _DATE_LIKE)).as_py() >= 0.8
 
@@ -106,10 +110,12 @@ def _choose_format(dates: list[str]) -> str:
     # With dots, the day comes first wherever it can.
     rivals = [format for format in best[1:] if "." not in format and not re.search("%[bB]", format)]
     if rivals and not fewest:
-        raise JoinsmithError(
+        error = DayOrMonthError(
             f'dates like "{dates[0]}" could have the day or the month first. '
             f'Set the table\'s date_format = "{best[0]}" or "{rivals[0]}".'
         )
+        error.formats = best[0], rivals[0]
+        raise error
     return best[0] if best else ISO
 
 

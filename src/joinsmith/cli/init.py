@@ -1,0 +1,57 @@
+import logging
+import tomllib
+from pathlib import Path
+
+from joinsmith.cli.options import Output, check_destination
+from joinsmith.errors import JoinsmithError
+from joinsmith.files import atomic
+
+
+def init(
+    *sources: str,
+    output: Output,
+    target: str | None = None,
+    events: str | None = None,
+    window: str = "30d",
+    entity: str | None = None,
+    description: str = "",
+    encoding: str = "utf-8",
+) -> None:
+    """Draft a task file from files, a folder or a database.
+
+    Parameters
+    ----------
+    sources
+        Files, folders or database URLs.
+    output
+        The task file to write.
+    target
+        TABLE.COLUMN, the column to predict. Its table becomes the population.
+    events
+        In place of a target, a table of events: predict who has one within the window.
+    window
+        With --events, how far ahead to predict.
+    entity
+        With --events, its column that says whom an event is about. By default it is guessed.
+    description
+        A sentence on the data and on what to predict.
+    encoding
+        The encoding of text files, such as cp1252 for Excel's CSV.
+    """
+    if not sources:
+        raise JoinsmithError("Name the tables: files, a folder or a database URL.")
+    if (target is None) == (events is None):
+        raise JoinsmithError("Give either --target TABLE.COLUMN or, to derive the target from events, --events TABLE.")
+    check_destination(output, *map(Path, sources))
+    from joinsmith.diagnose.draft import Events, draft_task
+    from joinsmith.task import Task, parse_duration
+
+    parse_duration(window)
+    asked = Events(events, window, entity) if events is not None else str(target)
+    text = draft_task(list(sources), asked, output.parent, description, encoding)
+    task = Task.from_data(tomllib.loads(text), output.parent)
+    with atomic(output) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+    for join in task.joins:
+        print(f"{join.left} → {join.right} on {', '.join(map(' = '.join, join.on.items())) or 'time alone'}")
+    logging.getLogger("joinsmith").info("Wrote %s. Read its guesses, then run: joinsmith check %s", output, output)

@@ -1,0 +1,44 @@
+"""A drafted task as commented TOML."""
+
+import json
+import re
+import textwrap
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Section:
+    header: str = ""
+    note: str = ""
+    active: bool = True
+    lines: list[str] = field(default_factory=list)
+
+    def set(self, option: str, value: object, note: str = "", active: bool = True) -> None:
+        line = f"{'' if active else '# '}{option} = {_value(value)}"
+        if note and len(line) + len(note) > 115:
+            self.lines += [*_comment(note), line]
+        else:
+            self.lines.append(f"{line}  # {_printable(note)}" if note else line)
+
+    def __str__(self) -> str:
+        lines = [*filter(None, [self.header]), *self.lines]
+        shown = lines if self.active else [line if line.startswith("#") else f"# {line}" for line in lines]
+        return "\n".join([*_comment(self.note), *shown]) + "\n"
+
+
+def key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
+
+
+def _value(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{key(name)} = {_value(item)}' for name, item in value.items())} }}" if value else "{}"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _comment(text: str) -> list[str]:
+    return [f"# {line}" for line in textwrap.wrap(_printable(text), 110)]
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -1,0 +1,99 @@
+"""From tables as they are stored and a task's own settings: reading them in Python and in SQL gives the same."""
+
+import random
+import warnings
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from joinsmith.engine import Database
+from joinsmith.features.schema import POPULATION
+from joinsmith.sources import read_task
+from joinsmith.task import Task
+from tests.cases import Case, Terms, disagreements
+from tests.warehouses import sql_features
+
+START = datetime(2024, 10, 24)  # Berlin's clocks go back three days later.
+TERMS = {"duckdb": 80, "sqlite": 80, "postgres": 80, "spark": 25}
+
+
+class TermsOfData(Terms):
+    """Draws its levels from the data, which `values` holds by table and column."""
+
+    values = None
+
+    def levels(self, column):
+        return self.values[self.schema.name(column.path)][column.name].drop_null().unique().to_pylist()
+
+
+def drawn(rng, count, **columns):
+    """A table whose columns are each drawn from a list of values and null, in a given Arrow type."""
+    return pa.table({n: pa.array(rng.choices([*v, None], k=count), type_) for n, (v, type_) in columns.items()})
+
+
+def history_and_zones(rng):
+    times = [START + timedelta(minutes=30 * step) for step in range(0, 300, 7)]
+    days = [date(2024, 10, day) for day in range(25, 30)]
+    prices = [Decimal(text) for text in ("0.25", "1.00", "-2.50", "3.75")]
+    tables = {
+        POPULATION: drawn(
+            rng, 14, id=([1, 2], pa.int16()), at=(times[15:], pa.timestamp("us", "UTC")),
+            fraud=([True, False], pa.bool_()), budget=(prices, pa.decimal128(9, 2)),
+        ),
+        "plans": drawn(
+            rng, 20, id=([1.0, 2.0], pa.float64()), since=(times[:20], pa.timestamp("us")),
+            ends=(times[15:], pa.timestamp("us")), due=(days, pa.date32()), paid=(days, pa.date32()),
+            zip=([10115, 80331, 7], pa.int32()), rate=([0.5, 2.0, 0.25], pa.float32()),
+        ),
+        "payments": drawn(
+            rng, 60, id=(["1", "2", "01"], pa.string()), at=([f"{t:%d.%m.%Y %H:%M}" for t in times], pa.string()),
+            fraud=([True, False], pa.bool_()), amount=(["1", "2.5", "-3e2", "n/a"], pa.string()),
+            day=(days, pa.date32()),
+        ),
+        "calendar": pa.table({"day": days[1:], "kind": ["work", "rest", "rest", "work"], "load": [1, 2, 3, 2]}),
+    }  # fmt: skip
+    berlin = {"timezone": "Europe/Berlin"}
+    settings = {
+        POPULATION: {"time": "at"},
+        "plans": {"time": "since", "until": "ends", "planned": ["due"], "types": {"zip": "category"}} | berlin,
+        "payments": {"time": "at", "date_format": "%d.%m.%Y %H:%M", "types": {"amount": "number"}} | berlin,
+        "calendar": {"planned": ["day"]} | berlin,
+    }
+    joins = [
+        {"left": POPULATION, "right": "plans", "on": {"id": "id"}},
+        {"left": POPULATION, "right": "payments", "on": {"id": "id"}, "horizon": "1s", "memory": "3d"},
+        {"left": "payments", "right": "calendar", "on": {"day": "day"}},
+    ]
+    return tables, settings, {"target": "fraud", "label_delay": "1d", "joins": joins}
+
+
+def day_offsets(rng):
+    tables = {
+        POPULATION: drawn(rng, 14, id=([1, 2, 3], pa.int64()), bad=([0, 1], pa.int64()), pay=([1, 3], pa.int64())),
+        "loans": drawn(
+            rng, 40, id=([1, 2, 4], pa.int64()), day=(range(-8, 3), pa.int32()), closed=([-2.5, 1.0], pa.float64()),
+            ends=([-3, 0, 4], pa.int64()), amount=([0.25, 3.0, float("inf")], pa.float64()),
+        ),
+    }  # fmt: skip
+    settings = {
+        POPULATION: {"time": 0, "time_unit": "d"},
+        "loans": {"time": "day", "time_unit": "d", "until": "closed", "types": {"ends": "time"}},
+    }
+    return tables, settings, {"target": "bad", "joins": [{"left": POPULATION, "right": "loans", "on": {"id": "id"}}]}
+
+
+@pytest.mark.parametrize("job", [history_and_zones, day_offsets])
+def test_sql_reads_stored_tables_as_fit_does(engine, job, monkeypatch):
+    rng = random.Random(0)
+    stored, settings, options = job(rng)
+    stored[POPULATION] = stored[POPULATION].filter(stored[POPULATION][options["target"]].is_valid())
+    sections = {name: {"source": stored[name], **section} for name, section in settings.items()}
+    with warnings.catch_warnings(action="ignore"):  # of the nulls and infinities
+        data = read_task(Task(population=sections.pop(POPULATION), tables=sections, **options))
+    monkeypatch.setattr(TermsOfData, "values", {POPULATION: data.population, **data.tables})
+    terms = [TermsOfData(rng, data.schema).aggregate() for _ in range(TERMS[engine[0]])]
+    case = Case(data.schema, data.tables, data.population, terms, 0, 1)
+    expected = Database(data.schema, data.tables).evaluate(terms, data.population)
+    assert disagreements(case, sql_features(case, *engine, stored), expected) == []
