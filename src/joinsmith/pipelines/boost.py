@@ -1,6 +1,5 @@
 """Train LightGBM against a clock, and find how many trees it needs."""
 
-import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -27,12 +26,12 @@ def native_params(model: Any, classes: int) -> dict[str, Any]:
     return params | ({"num_class": classes} if params["objective"] == "multiclass" else {})
 
 
-def train(params: dict[str, Any], x: NDArray, y: NDArray, deadline: float) -> lightgbm.Booster:
-    """Grow `n_estimators` trees, or as many as time allows."""
+def train(params: dict[str, Any], x: NDArray, y: NDArray, left: Callable[[], float]) -> lightgbm.Booster:
+    """Grow `n_estimators` trees, or as many as the seconds `left` allow."""
     booster = lightgbm.Booster(params, lightgbm.Dataset(x, y, params=params))
     for _ in range(params["n_estimators"]):
         booster.update()
-        if time.monotonic() > deadline:
+        if left() < 0:
             break
     return lightgbm.Booster(model_str=booster.model_to_string())
 

@@ -150,7 +150,7 @@ def fit_members(
         if time.monotonic() > deadline:
             break
         try:
-            fitted = run.fit(pipeline, x, y, setting, deadline)
+            fitted = run.fit(pipeline, x, y, setting, run.until(deadline))
         except Exception as error:  # as in a trial: one pipeline's failure must not cost the whole model
             warn(f'Pipeline "{pipeline.name}" failed and was left out: {error}')
             continue
@@ -165,4 +165,4 @@ def fit_members(
 def last_resort(x: NDArray, y: NDArray, setting: Setting) -> Member:
     """Fitted when nothing else could be, so that there is always a model."""
     pipeline = Pipeline("lightgbm-quick", (Step("LightGBM", {"n_estimators": 40, "learning_rate": 0.2}),))
-    return Member(pipeline, 1.0, run.fit(pipeline, x, y, setting, time.monotonic() + 1))
+    return Member(pipeline, 1.0, run.fit(pipeline, x, y, setting, run.until(time.monotonic() + 1)))

@@ -107,15 +107,20 @@ def _transformed(steps: list[Any], x: NDArray, y: NDArray) -> NDArray:
     return x
 
 
-def fit(pipeline: Pipeline, x: NDArray, y: NDArray, setting: Setting, deadline: float = math.inf) -> Fitted:
-    """Only LightGBM can stop at the deadline; the caller must know that other estimators have the time."""
+def until(deadline: float) -> Callable[[], float]:
+    """The seconds left before a reading of `time.monotonic`."""
+    return lambda: deadline - time.monotonic()
+
+
+def fit(pipeline: Pipeline, x: NDArray, y: NDArray, setting: Setting, left: Callable[[], float]) -> Fitted:
+    """Only LightGBM can stop when no seconds are `left`; the caller must know that other estimators have the time."""
     *steps, model = (step for _, step in build(pipeline, setting).steps)
-    if len(rows := _thinned(np.arange(len(y)), x.shape[1], deadline - time.monotonic())) < len(y):
+    if len(rows := _thinned(np.arange(len(y)), x.shape[1], left())) < len(y):
         x, y = x[rows], y[rows]
     x, y = _padded(x, y, setting)
     x = _transformed(steps, x, y)
     if isinstance(model, lightgbm.LGBMModel):
-        return Fitted(steps, boost.train(boost.native_params(model, setting.classes), x, y, deadline))
+        return Fitted(steps, boost.train(boost.native_params(model, setting.classes), x, y, left))
     model.fit(x.astype(np.float64, copy=False), y)
     return Fitted(steps, Forest.of(model) if isinstance(model, FORESTS) else model)
 
@@ -168,7 +173,7 @@ class Validator:
     def _validate(self, pipeline: Pipeline, left: Callable[[], float]) -> _Outcome:
         def timed(train: NDArray, test: NDArray) -> tuple[Fitted, NDArray, float]:
             started = self.clock()
-            fitted = fit(pipeline, self.x[train], self.y[train], self.setting, time.monotonic() + left())
+            fitted = fit(pipeline, self.x[train], self.y[train], self.setting, left)
             return fitted, self._predict(fitted, test), self.clock() - started
 
         # A fit cannot be interrupted, so its time is foreseen: from a tenth of the rows, then from the last fold.

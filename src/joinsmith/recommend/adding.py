@@ -22,8 +22,8 @@ def add_dataset(name: str, text: str, kind: Kind, columns: Columns, y: Any, embe
 
     embedding, known = _needed(embedding), current()
     names = dict.fromkeys([*Ranker(known, kind, None).names, *Catalogue.load(own_folder()).pipelines])
-    scores, problems = measure.measure(measure.validator(columns, y, kind), [known.pipelines[n] for n in names])
-    entry = Entry(name, name, (kind,), Shape.of(columns, y), scores, problems)
+    entry = Entry(name, name, (kind,), Shape.of(columns, y))
+    entry = measure.scored(entry, measure.validator(columns, y, kind), [known.pipelines[n] for n in names])
     return _save(entry, text, known.pipelines[entry.best], embedding)
 
 

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,9 +14,6 @@ from joinsmith.errors import JoinsmithError
 from joinsmith.pipelines.parse import parse
 from joinsmith.pipelines.spec import Pipeline, Step, vote
 from joinsmith.recommend.catalogue import Entry
-
-Described = tuple[Entry, str, list[Pipeline]]
-"""An entry without vectors, its text, and what AutoML systems chose for it."""
 
 _FIELDS = ("preprocessing", "extractor", "selector", "estimator1", "estimator2", "estimator3", "postprocessing")
 _LIBRARIES = ("sklearn", "xgboost", "lightgbm", "keras", "tensorflow", "torch", "lasagne", "scipy")
@@ -44,7 +42,8 @@ _ABBREVIATIONS = {
 
 @dataclass
 class Solutions:
-    described: list[Described] = field(default_factory=list)
+    described: list[tuple[Entry, str]] = field(default_factory=list)
+    """Entries without vectors, and their texts."""
     pipelines: dict[str, Pipeline] = field(default_factory=dict)
     """The distinct ones, by key."""
     untranslated: list[dict[str, Any]] = field(default_factory=list)
@@ -63,8 +62,10 @@ def read_solutions(folder: Path, datasets: Sequence[Mapping[str, Any]]) -> Solut
         # A solution to a catalogue dataset's own competition belongs to that dataset's family.
         slug = _slug(record["name"])
         family = next((family for known, family in families.items() if known in slug), slug)
+        text = f"{record['name']}. {record['description'] or ''}"
+        more |= {"advice": {chosen.name: chosen.to_json() for chosen in advice}, "checksum": zlib.crc32(text.encode())}
         entry = Entry(f"{record['name'].strip()} ({label})", family, solution=found.name(human), **more)
-        found.described.append((entry, f"{record['name']}. {record['description'] or ''}", advice))
+        found.described.append((entry, text))
 
     for line, record in enumerate(records(folder / "solutions.jsonl"), 1):
         more = {"year": record["year"] and int(record["year"]), "libraries": _libraries(record)}

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,9 +12,7 @@ from typing import Any
 import pandas as pd
 
 from joinsmith.errors import JoinsmithError, suggest
-from joinsmith.files import atomic
 from joinsmith.pipelines.encode import Columns
-from joinsmith.pipelines.parse import read_pipeline
 from joinsmith.pipelines.primitives import KINDS
 from joinsmith.pipelines.spec import Pipeline, vote
 from joinsmith.recommend import autokaggle, measure, training
@@ -27,8 +26,8 @@ log = logging.getLogger("joinsmith")
 ADVICE_SECONDS = 1
 COMMON = 5
 """A human pipeline that this many solutions share runs on every dataset."""
-RARE_EVERY = 16
-"""The other human pipelines run on one classification dataset in this many."""
+RARE_EVERY = 32
+"""Each of the other human pipelines runs on one dataset in this many."""
 _REQUIRED = ("name", "kind", "target", "description")
 _DATA = Path(__file__).parent / "data"
 
@@ -75,50 +74,59 @@ def read_table(index: Path, record: Mapping[str, Any]) -> tuple[Columns, Any]:
 def build(
     index: Path, folder: Path, solutions: Path | None, embeddings: Sequence[str], advisor: str | None
 ) -> Catalogue:
-    """Each dataset's results are kept in `folder/cells` as they come, and a later run does only what is missing."""
+    """The folder's catalogue is saved after each dataset, and a later run does only what it lacks."""
     records = read_index(index)
     if advisor:
         check_advisor(advisor)
     human = autokaggle.read_solutions(solutions, records) if solutions else autokaggle.Solutions()
-    uses = Counter(entry.solution for entry, _, _ in human.described)
+    uses = Counter(entry.solution for entry, _ in human.described)
     pipelines = {pipeline.name: pipeline for pipeline in (*standard_pipelines(), *human.pipelines.values())}
-    usual = [pipeline for name, pipeline in pipelines.items() if not 0 < uses[name] < COMMON]
-    for_all = [record for record in records if record["kind"] != "regression"][RARE_EVERY - 1 :: RARE_EVERY]
+    rare = [pipeline for name, pipeline in pipelines.items() if 0 < uses[name] < COMMON]
+    usual = [pipeline for pipeline in pipelines.values() if pipeline not in rare]
 
-    described = []
-    for done, record in enumerate(records, 1):
-        log.info("Dataset %s of %s: %s", done, len(records), record["name"])
-        wanted = [*pipelines.values()] if record in for_all else usual
-        described.append(_measured(index, record, wanted, folder / "cells", advisor))
-    entries = []
-    for entry, text, advice in (*described, *human.described):
-        kind = entry.kinds[0]
-        vectors = {name: embed_task(text, advice, pipelines[entry.best], kind, name) for name in embeddings}
-        entries.append(replace(entry, advice={a.name: a.describe(kind) for a in advice}, vectors=vectors))
-    catalogue = Catalogue(pipelines, tuple(entries), untranslated=tuple(human.untranslated))
-    if len({entry.family for entry in catalogue.datasets}) >= 30:  # fewer leave too little to stop the training by
-        for embedding in embeddings:
-            log.info("Training the networks for %s", embedding)
-            catalogue = training.train(catalogue, embedding)
-    Catalogue.load(folder).merged(catalogue).save(folder)
+    catalogue = Catalogue.load(folder)
+    changed = [name for name, old in catalogue.pipelines.items() if pipelines.get(name, old).key != old.key]
+    catalogue = catalogue.without(changed).merged(Catalogue(pipelines, (), untranslated=tuple(human.untranslated)))
+    before = {entry.name: entry for entry in catalogue.entries}
+    solved = [_embedded(entry, text, before.get(entry.name), pipelines, embeddings) for entry, text in human.described]
+    catalogue = catalogue.merged(Catalogue({}, tuple(solved)))
+    for number, record in enumerate(records):
+        log.info("Dataset %s of %s: %s", number + 1, len(records), record["name"])
+        known = before.get(record["name"])
+        entry = _measured(index, record, known, [*usual, *rare[number % RARE_EVERY :: RARE_EVERY]], advisor)
+        entry = _embedded(entry, description(record), known, catalogue.pipelines, embeddings)
+        if known is None or entry != known or entry.vectors.keys() != known.vectors.keys():
+            catalogue = catalogue.merged(Catalogue({}, (entry,)))
+            catalogue.save(folder)
+    for embedding in embeddings:
+        catalogue = training.train(catalogue, embedding)
+    catalogue.save(folder)
     return catalogue
 
 
 def _measured(
-    index: Path, record: Mapping[str, Any], pipelines: Sequence[Pipeline], work: Path, advisor: str | None
-) -> autokaggle.Described:
+    index: Path, record: Mapping[str, Any], known: Entry | None, pipelines: Sequence[Pipeline], advisor: str | None
+) -> Entry:
+    """The dataset's entry, with the scores and the advice that the known one lacks."""
     name, kind = record["name"], record["kind"]
+    checksum = zlib.crc32(index.with_name(f"{name}.parquet").read_bytes() + json.dumps(record).encode())
     columns, y = read_table(index, record)
-    work.mkdir(parents=True, exist_ok=True)
-    with measure.remembered(measure.validator(columns, y, kind), work / f"{name}.npz") as table:
-        scores, problems = measure.measure(table, pipelines)
-    choice = work / f"{name}.{advisor}.json"
-    if (
-        advisor
-        and not choice.exists()
-        and (got := ask(advisor, *measure.sample(columns, y, kind), kind, ADVICE_SECONDS))
-    ):
-        with atomic(choice) as temporary:
-            temporary.write_text(json.dumps(got.to_json()))
-    entry = Entry(name, record.get("family", name), (kind,), Shape.of(columns, y), scores, problems)
-    return entry, description(record), [read_pipeline(choice)] if choice.exists() else []
+    entry = Entry(name, record.get("family", name), (kind,), Shape.of(columns, y), checksum=checksum)
+    entry = known if known and known.checksum == checksum else entry
+    if missing := [p for p in pipelines if p.suited(kind) and p.name not in {*entry.scores, *entry.problems}]:
+        entry = measure.scored(entry, measure.validator(columns, y, kind), missing)
+    if advisor and advisor not in entry.advice:
+        advice = ask(advisor, *measure.sample(columns, y, kind), kind, ADVICE_SECONDS)
+        entry = replace(entry, advice={**entry.advice, advisor: advice.to_json()}) if advice else entry
+    return entry
+
+
+def _embedded(
+    entry: Entry, text: str, known: Entry | None, pipelines: Mapping[str, Pipeline], embeddings: Sequence[str]
+) -> Entry:
+    """The entry with its vectors, of which the known one's are kept if they are of the same things."""
+    same = known and (known.checksum, known.best, known.advice) == (entry.checksum, entry.best, entry.advice)
+    kept = dict(known.vectors) if known and same else {}
+    advice = [Pipeline.from_json(choice) for choice in entry.advice.values()]
+    new = {e: embed_task(text, advice, pipelines[entry.best], entry.kinds[0], e) for e in embeddings if e not in kept}
+    return replace(entry, vectors=kept | new)

@@ -6,7 +6,7 @@ A folder holds it as `catalogue.json` and `vectors.npz`. One ships with the pack
 import json
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -37,10 +37,12 @@ class Entry:
     """AUC, accuracy or R², by the name of the pipeline."""
     problems: Mapping[str, str] = field(default_factory=dict)
     solution: str | None = None
-    advice: Mapping[str, str] = field(default_factory=dict)
-    """What each AutoML system chose."""
+    advice: Mapping[str, Any] = field(default_factory=dict)
+    """The steps that each AutoML system chose, as JSON."""
     year: int | None = None
     libraries: tuple[str, ...] = ()
+    checksum: int | None = None
+    """Of what the entry was built from, so that a later build knows whether it still stands."""
     vectors: Mapping[str, NDArray] = field(default_factory=dict, compare=False, repr=False)
     """By embedding model, three rows: the description, the advice (or zeros), and the best pipeline."""
 
@@ -76,6 +78,16 @@ class Catalogue:
         untranslated = {record["name"]: record for record in (*self.untranslated, *other.untranslated)}
         pipelines, trained = {**self.pipelines, **other.pipelines}, {**self.trained, **other.trained}
         return Catalogue(pipelines, tuple(entries.values()), trained, tuple(untranslated.values()))
+
+    def without(self, names: Collection[str]) -> "Catalogue":
+        """Without these pipelines and their results, and without the entries that are then left with nothing."""
+
+        def others(by_name: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in by_name.items() if name not in names}
+
+        entries = [replace(e, scores=others(e.scores), problems=others(e.problems)) for e in self.entries]
+        kept = tuple(entry for entry in entries if entry.scores or (entry.solution and entry.solution not in names))
+        return replace(self, pipelines=others(self.pipelines), entries=kept)
 
     def save(self, folder: Path) -> None:
         records = [{k: v for k, v in asdict(replace(e, vectors={})).items() if v} for e in self.entries]

@@ -1,11 +1,8 @@
 """Score pipelines on one table, within the bounds that make a whole catalogue affordable."""
 
-import json
 import time
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +11,12 @@ from numpy.typing import NDArray
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from joinsmith.errors import JoinsmithError
-from joinsmith.files import atomic
 from joinsmith.pipelines import metrics, run
 from joinsmith.pipelines.build import Setting
 from joinsmith.pipelines.encode import Columns, Encoding
 from joinsmith.pipelines.primitives import Kind
 from joinsmith.pipelines.spec import Pipeline
+from joinsmith.recommend.catalogue import Entry
 from joinsmith.recommend.shape import MEASURED_ROWS
 
 FOLDS = 3
@@ -53,12 +50,12 @@ def quality(table: run.Validator, predictions: NDArray) -> float:
     return score if table.setting.classes else max(0.0, 1 - score**2 / float(np.var(table.truth)))
 
 
-def measure(table: run.Validator, pipelines: Sequence[Pipeline]) -> tuple[dict[str, float], dict[str, str]]:
-    """By the pipelines' names, the scores of those that ran and the problems that the others met.
+def scored(entry: Entry, table: run.Validator, pipelines: Sequence[Pipeline]) -> Entry:
+    """The entry with the scores of the pipelines that ran, and the problems that the others met.
 
     As in `fit`, a vote goes on without the members that do not suit the task or that fail.
     """
-    scores, problems = {}, {}
+    scores, problems = dict(entry.scores), dict(entry.problems)
     with run.steady():
         for pipeline in pipelines:
             chains = [(weight, chain) for weight, chain in pipeline.chains() if chain.serves(table.setting.kind)]
@@ -68,23 +65,5 @@ def measure(table: run.Validator, pipelines: Sequence[Pipeline]) -> tuple[dict[s
             elif trials:
                 problems[pipeline.name] = str(trials[0][1].problem)
     if not scores:
-        raise JoinsmithError(f"No pipeline ran on the table: {next(iter(problems.values()), 'none suits its kind')}.")
-    return scores, problems
-
-
-@contextmanager
-def remembered(table: run.Validator, path: Path) -> Iterator[run.Validator]:
-    """Keep the table's trials in a file. Their predictions are kept too, so a new vote of old members costs nothing."""
-    fingerprint = zlib.crc32(table.y.tobytes(), zlib.crc32(table.x.tobytes()))
-    if path.exists():
-        with np.load(path, allow_pickle=False) as saved:
-            for i, cell in enumerate(json.loads(saved["cells"].item()) if saved["table"] == fingerprint else ()):
-                key, pipeline, seconds, problem = cell
-                table.trials[key] = run.Trial(Pipeline.from_json(pipeline), seconds, saved.get(str(i)), problem)
-    known = len(table.trials)
-    yield table
-    if len(table.trials) > known:
-        cells = [(key, trial.pipeline.to_json(), trial.seconds, trial.problem) for key, trial in table.trials.items()]
-        arrays: dict[str, Any] = {str(i): t.predictions for i, t in enumerate(table.trials.values()) if not t.problem}
-        with atomic(path) as temporary:
-            np.savez(temporary, table=fingerprint, cells=json.dumps(cells).encode(), **arrays)
+        raise JoinsmithError(f"No pipeline ran on {entry.name}: {next(iter(problems.values()), 'none suits it')}.")
+    return replace(entry, scores=scores, problems=problems)

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import logging
 from dataclasses import replace
 from typing import get_args
 
@@ -15,16 +16,24 @@ from joinsmith.recommend.catalogue import Catalogue, Entry
 from joinsmith.recommend.methods import Query, Ranker
 from joinsmith.recommend.network import Network, Target
 
+log = logging.getLogger("joinsmith")
+
 MAX_EPOCHS = 1200
 PATIENCE = 4
 _PAIRS_AN_EPOCH = 6000
+_LEAST_FAMILIES = 30
 _BY_TEXT, _BY_SHAPE = (0, 0.25, 0.5, 1), (0, 0.25, 0.5, 1)
 
 
 def train(catalogue: Catalogue, embedding: str) -> Catalogue:
-    trained = {f"{embedding}/blend": choose_blend(catalogue, embedding)}
+    """A catalogue of few families is returned as it is, and goes on using what the shipped one learned."""
+    known = replace(catalogue, entries=tuple(entry for entry in catalogue.entries if embedding in entry.vectors))
+    if len({entry.family for entry in known.datasets}) < _LEAST_FAMILIES:
+        return catalogue
+    log.info("Training the networks for %s", embedding)
+    trained = {f"{embedding}/blend": choose_blend(known, embedding)}
     for target in get_args(Target):
-        trained |= train_network(catalogue, embedding, target).arrays(f"{embedding}/{target}")
+        trained |= train_network(known, embedding, target).arrays(f"{embedding}/{target}")
     return replace(catalogue, trained={**catalogue.trained, **trained})
 
 
