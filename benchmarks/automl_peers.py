@@ -96,7 +96,7 @@ def summary():
 
 
 def main(index, system, count):
-    # Every system reads its budget from the processor's clock, so each gets a whole core's minute on a busy machine too.
+    # Every system reads its budget from the processor's clock, so each gets a whole core's minute on any machine.
     wall, epoch = time.perf_counter, time.time()
     time.time = time.monotonic = lambda: epoch + time.process_time()
     done = {row["task"] for row in read_lines(RESULTS) if row["system"] == system}

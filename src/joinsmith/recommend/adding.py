@@ -11,7 +11,7 @@ from joinsmith.pipelines.parse import libraries, read_pipeline, read_source
 from joinsmith.pipelines.primitives import Kind
 from joinsmith.pipelines.spec import Pipeline
 from joinsmith.recommend.catalogue import Catalogue, Entry, current, own_folder
-from joinsmith.recommend.embed import chosen_embedding, embed_task
+from joinsmith.recommend.embed import chosen_embedding, embed, embed_task
 from joinsmith.recommend.methods import Ranker
 from joinsmith.recommend.shape import Shape
 
@@ -49,12 +49,12 @@ def remove(name: str) -> None:
 
 def _needed(embedding: str | None) -> str:
     if chosen := chosen_embedding(embedding):
+        embed("", chosen)  # a failed download should end the command before its long work
         return chosen
     raise JoinsmithError('An entry is found by its description, so it needs an embedding model other than "none".')
 
 
 def _save(entry: Entry, text: str, best: Pipeline, embedding: str) -> Entry:
     entry = replace(entry, vectors={embedding: embed_task(text, [], best, entry.kinds[0], embedding)})
-    added = Catalogue({best.name: best} if entry.solution else {}, (entry,))
-    Catalogue.load(own_folder()).merged(added).save(own_folder())
+    Catalogue.load(own_folder()).merged(Catalogue({best.name: best}, (entry,))).save(own_folder())
     return entry

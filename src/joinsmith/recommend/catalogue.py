@@ -6,6 +6,7 @@ A folder holds it as `catalogue.json` and `vectors.npz`. One ships with the pack
 import json
 import os
 import zipfile
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -92,10 +93,10 @@ class Catalogue:
     def save(self, folder: Path) -> None:
         records = [{k: v for k, v in asdict(replace(e, vectors={})).items() if v} for e in self.entries]
         arrays = dict(self.trained)
-        for embedding in {name for entry in self.entries for name in entry.vectors}:
-            having = [i for i, entry in enumerate(self.entries) if embedding in entry.vectors]
-            arrays[f"{embedding}.entries"] = np.array(having)
-            arrays[f"{embedding}.vectors"] = np.array([self.entries[i].vectors[embedding] for i in having], np.float16)
+        for embedding in sorted({name for entry in self.entries for name in entry.vectors}):
+            having = [entry for entry in self.entries if embedding in entry.vectors]
+            arrays[f"{embedding}.entries"] = np.array([entry.name for entry in having])
+            arrays[f"{embedding}.vectors"] = np.array([entry.vectors[embedding] for entry in having], np.float16)
         folder.mkdir(parents=True, exist_ok=True)
         with atomic(folder / "catalogue.json") as text, atomic(folder / "vectors.npz") as vectors:
             pipelines = [pipeline.to_json() for pipeline in self.pipelines.values()]
@@ -115,14 +116,15 @@ class Catalogue:
                 raise ValueError(f"its format is version {data['version']}, and this joinsmith reads {VERSION}")
             with np.load(folder / "vectors.npz", allow_pickle=False) as archive:
                 arrays = dict(archive)
-            vectors: list[dict[str, NDArray]] = [{} for _ in data["entries"]]
+            vectors: dict[str, dict[str, NDArray]] = defaultdict(dict)
             for embedding in [name.removesuffix(".entries") for name in arrays if name.endswith(".entries")]:
                 rows = arrays.pop(f"{embedding}.vectors").astype(np.float32)
-                for i, row in zip(arrays.pop(f"{embedding}.entries"), rows, strict=True):
-                    vectors[i][embedding] = row
+                for name, row in zip(arrays.pop(f"{embedding}.entries").tolist(), rows, strict=True):
+                    vectors[name][embedding] = row
             pipelines = {pipeline["name"]: Pipeline.from_json(pipeline) for pipeline in data["pipelines"]}
-            return cls(pipelines, tuple(map(_entry, data["entries"], vectors)), arrays, tuple(data["untranslated"]))
-        except (ValueError, LookupError, TypeError, OSError, zipfile.BadZipFile) as error:
+            entries = tuple(_entry(record, vectors[record["name"]]) for record in data["entries"])
+            return cls(pipelines, entries, arrays, tuple(data["untranslated"]))
+        except (ValueError, LookupError, TypeError, OSError, EOFError, zipfile.BadZipFile) as error:
             raise JoinsmithError(f"Cannot read the catalogue in {folder}: {error}. Move that folder away.") from None
 
 

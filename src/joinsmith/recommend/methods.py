@@ -90,7 +90,7 @@ class Ranker:
         if query.description is None or not self.embedding:
             return []
         entries = [e for e in self.catalogue.entries if self.kind in e.kinds and self.embedding in e.vectors]
-        entries = [entry for entry in entries if entry.advice or query.advice is None]
+        entries = [entry for entry in entries if entry.advice or query.advice is None] or entries
         known = np.array([entry.vectors[self.embedding][:2] for entry in entries])
         task = np.array([query.description, 0 * query.description if query.advice is None else query.advice])
         known[:, 1] *= query.advice is not None

@@ -22,7 +22,7 @@ class Shape:
     """The distinct values of the target, in at most `MEASURED_ROWS` rows."""
 
     @classmethod
-    def of(cls, columns: Columns, y: Any, kind: object = None) -> "Shape":
+    def of(cls, columns: Columns, y: Any) -> "Shape":
         labels = [np.asarray(columns[name][:1]).dtype.kind not in "biufM" for name in columns]
         levels = len(set(np.asarray(y)[:: 1 + (len(y) - 1) // MEASURED_ROWS].tolist()))
         return cls(len(y), len(labels), round(float(np.mean(labels)), 3), levels)
