@@ -62,7 +62,9 @@ def measure(rows: int) -> dict[str, float]:
         # The young generation fills with garbage whatever the data, so what counts is the peak of the old one.
         pools = spark._jvm.java.lang.management.ManagementFactory.getMemoryPoolMXBeans()
         old = next(pool for pool in pools if "Old" in pool.getName() or "Tenured" in pool.getName())
-        usage = spark._jvm.java.lang.Class.forName("java.lang.management.MemoryPoolMXBean").getMethod("getPeakUsage", None)
+        usage = spark._jvm.java.lang.Class.forName("java.lang.management.MemoryPoolMXBean").getMethod(
+            "getPeakUsage", None
+        )
         return {
             "rows": rows,
             "features": len(model.sentences),

@@ -10,9 +10,9 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from joinsmith.features.naming import names
 from joinsmith.features.schema import POPULATION
 from joinsmith.features.terms import Feature
-from joinsmith.features.wording import names
 from joinsmith.sql import query
 from tests.naive import records
 

@@ -1,5 +1,6 @@
 import pytest
 
+from joinsmith.features.naming import names
 from joinsmith.features.schema import DAY
 from joinsmith.features.terms import (
     AgeLimit,
@@ -16,7 +17,7 @@ from joinsmith.features.terms import (
     Weights,
     Window,
 )
-from joinsmith.features.wording import names, sentence
+from joinsmith.features.wording import sentence
 from tests.features.shop import AMOUNT, CHANNEL, LINES, ORDERS, PLACED, SHOP
 
 WEB, APP = InSet(CHANNEL, ("web",)), InSet(CHANNEL, ("app",))
@@ -90,6 +91,21 @@ CASES = [
         "orders_sum_lines_max_quantity_before",
         "Sum, among orders before the prediction time, of each one's highest lines.quantity",
     ),
+    (
+        Aggregate(ORDERS, "count", where=((Threshold(Calendar(PLACED, "weekday"), 5, above=True),),)),
+        "orders_count_if_placed_weekday_high",
+        "Number of orders, where placed falls on a Saturday or Sunday",
+    ),
+    (
+        Aggregate(ORDERS, "avg", Since(PLACED), Window(14 * DAY, 7 * DAY)),
+        "orders_avg_age_7d_to_14d",
+        "Average age in days of orders between 7 and 14 days ago",
+    ),
+    (
+        Aggregate(ORDERS, "first", Aggregate(LINES, "sum", Column(LINES, "quantity"))),
+        "orders_first_lines_sum_quantity",
+        "Sum of lines.quantity for the earliest row of orders",
+    ),
     (Column((3,), "größe"), "customers_by_referrer_grosse", "customers.größe (by referrer)"),
 ]
 
@@ -107,6 +123,13 @@ def test_names_differ_from_each_other_and_from_taken_ones_in_any_letter_case():
 def test_a_long_name_loses_detail_before_it_is_cut():
     term = Aggregate(ORDERS, "avg", Indicator(InSet(CHANNEL, ("x" * 99,))), Window(DAY))
     assert names(SHOP, [term]) == ["orders_share_channel_1d"]
+
+
+def test_a_ratio_too_long_to_spell_out_is_still_called_one():
+    left, right = (
+        Aggregate(ORDERS, "sum", Column(ORDERS, f"{word}AmountAfterTaxesAndFees")) for word in ("paid", "due")
+    )
+    assert names(SHOP, [Arithmetic(left, "/", right)]) == ["orders_sum_paid_amount_after_taxes_and_fees_ratio"]
 
 
 @pytest.mark.parametrize("column", ["x" * 99, "some_words_" * 9])

@@ -7,9 +7,10 @@ import pyarrow as pa
 import pytest
 
 from joinsmith.errors import JoinsmithError
+from joinsmith.features.naming import names
 from joinsmith.features.schema import DAY
 from joinsmith.features.terms import Aggregate, Feature, InSet, Since, Steps, Threshold, Weights, Window
-from joinsmith.features.wording import names, sentence
+from joinsmith.features.wording import sentence
 from joinsmith.sql import DIALECTS, expression, query
 from tests.cases import WORDS
 from tests.features.shop import AMOUNT, CHANNEL, ORDERS, PLACED, SHOP

@@ -7,7 +7,7 @@ import pytest
 
 from joinsmith.errors import JoinsmithWarning
 from joinsmith.features.schema import POPULATION, ColumnType, Schema, Table
-from joinsmith.features.terms import Arithmetic, Column, Epoch, Feature
+from joinsmith.features.terms import Arithmetic, Calendar, Column, Epoch, Feature
 from joinsmith.sql import query
 
 MOMENTS = [datetime(2024, 3, 4, 0, 5), datetime(1999, 12, 31, 12, 59), datetime(1969, 10, 2, 23, 0)]
@@ -61,6 +61,16 @@ def test_wall_clock_times_around_a_clock_change_mean_the_later_instant(engine):
         (ColumnType("time", "date", timezone="Asia/Tokyo"), [date(2024, 1, 2)] * 6, [datetime(2024, 1, 1, 15)] * 6)
     )
     assert errors(engine, columns) == [[0] * 6] * 2
+
+
+def test_the_calendar_of_a_spelled_wall_clock_time_is_that_of_its_instant(engine):
+    dialect, run = engine
+    format = "%A %d.%m.%Y %I:%M:%S.%f %p"
+    table = Table({"at": ColumnType("time", "timestamp", timezone="Asia/Tokyo", date_format=format)})
+    features = [Feature(part, Calendar(Column((), "at"), part), "", 0) for part in ("hour", "weekday", "day", "month")]
+    rows = pa.table({"at": [datetime(1969, 12, 1, 8, 59, 59, 999_999).strftime(format)]})
+    result = run({POPULATION: rows}, query(Schema({POPULATION: table}, (), "target"), features, dialect))
+    assert result.drop_columns("at").to_pylist() == [{"hour": 23, "weekday": 7, "day": 30, "month": 11}]
 
 
 def test_a_format_that_a_dialect_cannot_read_gives_a_warning():

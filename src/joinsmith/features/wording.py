@@ -1,12 +1,11 @@
-"""A sentence and a column name for each feature."""
+"""A sentence for each feature."""
 
 import json
 import re
-import unicodedata
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from joinsmith.features.schema import DAY, SECOND, Path, Schema
 from joinsmith.features.terms import (
@@ -27,11 +26,7 @@ from joinsmith.features.terms import (
     Term,
     Threshold,
     Weights,
-    Window,
 )
-
-NAME_BYTES = 63
-"""PostgreSQL silently cuts longer names."""
 
 _UNITS = ((DAY, "day", "d"), (3600 * SECOND, "hour", "h"), (60 * SECOND, "minute", "min"), (SECOND, "second", "s"))
 _AGGREGATIONS = {
@@ -48,14 +43,18 @@ _AGGREGATIONS = {
     "first": "earliest",
     "last": "latest",
 }
-_OPERATORS = {"+": "plus", "-": "minus", "*": "times", "/": "over"}
+_OPERATORS = {"+": "plus", "-": "minus", "*": "times", "/": "divided by"}
 _RELATIONS = {
-    "=": ("is the same as", "same"),
-    "<>": ("differs from", "other"),
-    "<": ("is below", "below"),
-    "<=": ("is at most", "at_most"),
-    ">": ("is above", "above"),
-    ">=": ("is at least", "at_least"),
+    "=": "is the same as",
+    "<>": "differs from",
+    "<": "is below",
+    "<=": "is at most",
+    ">": "is above",
+    ">=": "is at least",
+}
+_CALENDAR = {
+    "weekday": ("on a", "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"),
+    "month": ("in", "January February March April May June July August September October November December"),
 }
 _PARTS = {"hour": "hour", "weekday": "weekday", "day": "day of the month", "month": "month"}
 
@@ -68,48 +67,9 @@ def sentence(schema: Schema, term: Term) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def names(schema: Schema, terms: Iterable[Term], taken: Iterable[str] = ()) -> list[str]:
-    """A distinct lower-case ASCII name for each term, such as `orders_sum_amount_90d_2`, and none of those taken."""
-    used = {name.casefold() for name in (*taken, *schema.table(()).columns, schema.target)}
-    chosen = []
-    for term in terms:
-        chosen.append(unused_name(stem(schema, term), used))
-        used.add(chosen[-1])
-    return chosen
-
-
-def stem(schema: Schema, term: Term, scope: Path = ()) -> str:
-    """A term's name as seen from the rows of a path, with as much detail as fits. It may be any other term's too."""
-    spellings = [_snake_case(" ".join(_words(schema, term, scope, detail))) for detail in (2, 1, 0)]
-    return _cut(next((name for name in spellings if len(name) <= NAME_BYTES - 3), spellings[-1]), NAME_BYTES)
-
-
-def unused_name(words: str, used: Container[str]) -> str:
-    """Any text as a name that every database takes, with a number after it where that makes it new."""
-    base = _snake_case(words)
-    name, number = _cut(base, NAME_BYTES), 1
-    while name in used:
-        number += 1
-        name = f"{_cut(base, NAME_BYTES - len(str(number)) - 1)}_{number}"
-    return name
-
-
-def _snake_case(words: str) -> str:
-    letters = unicodedata.normalize("NFKD", words.casefold()).encode("ascii", "ignore").decode()
-    name = "_".join(re.findall("[a-z0-9]+", letters)) or "feature"
-    return name if name[0].isalpha() else f"f_{name}"
-
-
-def _cut(name: str, length: int) -> str:
-    """At the end of a word, if there is one."""
-    if len(name) <= length:
-        return name
-    return re.sub("(_(by|if|via|lag|plus|minus|times|over))*_[^_]*$", "", name[: length + 1])[:length]
-
-
 def duration(microseconds: int) -> str:
     """Such as "90 days" or "1 hour"."""
-    count, unit, _ = _in_units(microseconds)
+    count, unit, _ = in_units(microseconds)
     return f"{count} {unit}{'' if count == '1' else 's'}"
 
 
@@ -174,11 +134,11 @@ class _Scope:
         return f"{name} ({way})" if way and self.schema.grain(column.path) == () else name
 
     def is_age(self, term: Term | None) -> bool:
-        return _is_age(self.schema, self.path, term)
+        return is_age(self.schema, self.path, term)
 
     def arithmetic(self, term: Arithmetic) -> str:
         left, right = term.left, term.right
-        operator = "divided by" if term.operator == "/" else _OPERATORS[term.operator]
+        operator = _OPERATORS[term.operator]
         if self.path or not (isinstance(left, Aggregate) or isinstance(right, Aggregate)):
             return f"{self.operand(left)} {operator} {self.operand(right)}"
         first = self.aggregate(left, "") if isinstance(left, Aggregate) else self.operand(left)
@@ -187,13 +147,15 @@ class _Scope:
             return f"{first}, {operator} " + (f"this row's {self.term(right)}" if own else self.operand(right))
         second = self.aggregate(right, "")
         if isinstance(left, Aggregate) and replace(left, window=right.window) == right:
-            second = f"same {_window(right.window) or 'over all time'}"
+            second = f"same {_window(self.schema, right) or 'over all time'}"
         elif isinstance(left, Aggregate) and replace(left, where=right.where) == right:
             second = f"same {_Scope(self.schema, right.path, bare=True).where(right) or 'without that condition'}"
         return f"{first}, {operator} the {second}"
 
     def operand(self, term: Term) -> str:
         plain = not isinstance(term, Arithmetic | Aggregate | Indicator) or (self.path and _is_bare(term))
+        if isinstance(term, Calendar):
+            return f"the {self.term(term)}"
         return self.term(term) if plain else f"({self.term(term)})"
 
     def aggregate(self, term: Aggregate, comma: str) -> str:
@@ -208,13 +170,19 @@ class _Scope:
     def summary(self, term: Aggregate, way: str) -> str:
         """An aggregate of this scope's rows, without its condition."""
         table, value, how = self.schema.name(term.path), term.value, _AGGREGATIONS[term.aggregation]
-        scope = f"{way} {_window(term.window)}".rstrip()
+        scope = f"{way} {_window(self.schema, term)}".rstrip()
         rows = f"{table if re.search('[^isu]s$', table) else f'{table} rows'}{scope}"
 
         def of(value: Term, how: str) -> str:
             if isinstance(value, Column) and value.path == term.path:
                 return f"{how} {table}.{value.name}{scope}"
+            if self.is_age(value) and term.aggregation == "count_distinct":
+                return f"{how} {_moments(self.schema, term.path)} among {rows}"
+            if self.is_age(value) and not term.aggregation.startswith("count"):
+                return f"{how.replace(' of', ' of the')} age in days of {rows}"
             if isinstance(value, Aggregate):
+                if term.aggregation in ("first", "last") and not value.where:
+                    return f"{self.aggregate(value, '')} for the {how} row of {table}{scope}"
                 if _is_bare(value) and " " not in how and " " in _AGGREGATIONS[value.aggregation]:
                     return f"{how} {self.aggregate(value, '')} per row of {table}{scope}"
                 return f"{how.removesuffix(' of')}, among {rows}, of each one's {self.aggregate(value, '')}"
@@ -225,7 +193,7 @@ class _Scope:
         if isinstance(value, Indicator) and term.aggregation in ("avg", "sum"):
             share = "share" if term.aggregation == "avg" else "number"
             return f"{share} of {rows} in which {self.condition(value.condition)}"
-        if end := _end(self.schema, term):
+        if end := dated_end(self.schema, term):
             return f"days since the {end} row of {table}{scope}"
         if isinstance(weights := _leftmost(value), Weights | Steps) and _is_weighted(term):
             if isinstance(value, Arithmetic):
@@ -243,6 +211,8 @@ class _Scope:
             case Threshold(Since() as since) if condition.value >= 0:
                 relation = "over" if condition.above else "at most"
                 return f"{self.column(since.column)} is {relation} {_days(condition.value)} ago"
+            case Threshold(Calendar() as part) if span := _calendar_span(part, condition):
+                return f"{self.column(part.column)} falls {span}"
             case Threshold():
                 relation = "above" if condition.above else "at most"
                 return f"{self.operand(condition.term)} is {relation} {_number(condition.value)}"
@@ -254,7 +224,7 @@ class _Scope:
             case IsNull():
                 return f"{self.operand(condition.term)} is {'known' if condition.negated else 'missing'}"
             case Comparison():
-                relation, shared = _RELATIONS[condition.operator][0], _shared(self.schema, self.path, condition)
+                relation, shared = _RELATIONS[condition.operator], _shared(self.schema, self.path, condition)
                 if shared:
                     return f"{'the ' if isinstance(condition.left, Calendar) else ''}{shared} {relation} this row's"
                 return f"{self.operand(condition.left)} {relation} {self.operand(condition.right)}"
@@ -271,7 +241,7 @@ class _Scope:
         else:
             aged = self.is_age(term.term) and all(edge >= 0 for edge, _ in term.steps)
             edges = [(_days if aged else _number)(edge) for edge, _ in term.steps]
-            spans = [f"from {low} to {high}" for low, high in pairwise(edges)]
+            spans = [f"from {_range(low, 'to', high)}" for low, high in pairwise(edges)]
             spans = [f"up to {edges[0]}", *spans, f"above {edges[-1]}"] if edges else ["always"]
             pairs = list(zip([*(weight for _, weight in term.steps), term.above], spans, strict=True))
         words = [f"{'+' if weight > 0 else ''}{_number(weight, 3)} {what}" for weight, what in pairs]
@@ -296,15 +266,15 @@ def _is_weighted(term: Aggregate) -> bool:
     return term.aggregation in ("sum", "avg") and isinstance(weights, Weights | Steps)
 
 
-def _is_age(schema: Schema, path: Path, term: Term | None) -> bool:
+def is_age(schema: Schema, path: Path, term: Term | None) -> bool:
     clock = schema.clock(path)
     return clock is not None and term == Since(Column(clock, schema.table(clock).time or ""))
 
 
-def _end(schema: Schema, term: Aggregate) -> str | None:
+def dated_end(schema: Schema, term: Aggregate) -> str | None:
     """Which row's age an aggregate gives, if it is the "last" or the "first"."""
     ends = {"min": "last", "last": "last", "max": "first", "first": "first"}
-    return ends.get(term.aggregation) if _is_age(schema, term.path, term.value) else None
+    return ends.get(term.aggregation) if is_age(schema, term.path, term.value) else None
 
 
 def _shared(schema: Schema, path: Path, comparison: Comparison) -> str | None:
@@ -313,14 +283,34 @@ def _shared(schema: Schema, path: Path, comparison: Comparison) -> str | None:
         case Column(own, name), Column((), other) if name == other and own == path != ():
             return name
         case Calendar(column, part), Calendar(Column((), time), other) if part == other:
-            return _PARTS[part] if _is_age(schema, path, Since(column)) and time == schema.table(()).time else None
+            return _PARTS[part] if is_age(schema, path, Since(column)) and time == schema.table(()).time else None
     return None
 
 
-def _window(window: Window) -> str:
-    words = []
+def _calendar_span(calendar: Calendar, threshold: Threshold) -> str | None:
+    """The weekdays or months that pass a threshold, such as "on a Saturday or Sunday"."""
+    word, names = _CALENDAR.get(calendar.part, ("", ""))
+    kept = [name for number, name in enumerate(names.split(), 1) if (number > threshold.value) == threshold.above]
+    if len(kept) > 2:
+        return f"between {kept[0]} and {kept[-1]}"
+    return f"{word} {' or '.join(kept)}" if kept else None
+
+
+def _moments(schema: Schema, path: Path) -> str:
+    table = schema.table(schema.clock(path) or path)
+    return "dates" if table.time and table.columns[table.time].stored == "date" else "times"
+
+
+def _range(low: str, word: str, high: str) -> str:
+    """Such as "5 to 7 days": a unit that both ends have is said once."""
+    count, _, unit = low.partition(" ")
+    return f"{count if unit and high.partition(' ')[2] in (unit, f'{unit}s') else low} {word} {high}"
+
+
+def _window(schema: Schema, term: Aggregate) -> str:
+    window, words = term.window, []
     if window.within is not None and window.older_than:
-        words.append(f"between {duration(window.older_than)} and {duration(window.within)} ago")
+        words.append(f"between {_range(duration(window.older_than), 'and', duration(window.within))} ago")
     elif window.within is not None:
         words.append(f"in the last {duration(window.within).removeprefix('1 ')}")
     elif window.older_than:
@@ -328,11 +318,13 @@ def _window(window: Window) -> str:
     if window.older_than == 0:
         words.append("before the prediction time")
     if window.latest is not None:
-        words.append("at the most recent time" if window.latest == 1 else f"at the {window.latest} most recent times")
+        moments = _moments(schema, term.path)
+        latest = f"most recent {moments[:-1]}" if window.latest == 1 else f"{window.latest} most recent {moments}"
+        words.append(f"{'on' if moments == 'dates' else 'at'} the {latest}")
     return " and ".join(words)
 
 
-def _in_units(microseconds: int) -> tuple[str, str, str]:
+def in_units(microseconds: int) -> tuple[str, str, str]:
     """A count of the largest unit that measures a duration exactly, or nearly so where that count would be long."""
     for length, unit, symbol in _UNITS:
         if microseconds % length == 0 or microseconds >= 10 * length:
@@ -362,83 +354,6 @@ def _levels(levels: Sequence[Level], most: int) -> str:
     if len(levels) > most:
         words[-1] = f"{len(levels) - most + 1:,} others"
     return " or ".join(filter(None, (", ".join(words[:-1]), *words[-1:]))) or "nothing"
-
-
-def _words(schema: Schema, node: Term | Condition, scope: Path, detail: int) -> list[str]:
-    """The words of a name. At detail 1 a condition loses its level, and at 0 an aggregate loses its condition."""
-
-    def of(part: Term | Condition, path: Path = scope) -> list[str]:
-        return _words(schema, part, path, detail)
-
-    def table(path: Path) -> list[str]:
-        return [schema.name(path), re.sub(r"_id\b| and\b", "", route(schema, path))]
-
-    match node:
-        case Column():
-            if node.path == scope or not node.path or (scope and detail < 2):
-                return [node.name]
-            return [*table(node.path)[: 1 if scope else 2], node.name]
-        case Since():
-            return ["age"] if _is_age(schema, scope, node) else ["days since", *of(node.column)]
-        case Epoch():
-            return [*of(node.column), "days"]
-        case Calendar():
-            return [*of(node.column), node.part]
-        case Weights():
-            return [*of(node.column), "score"]
-        case Steps():
-            return [*of(node.term), "score"]
-        case Arithmetic(Weights() | Steps() as weights, "*", value):
-            return [*of(value), "by", *of(weights)[:-1]]
-        case Arithmetic(Aggregate() as left, _, Aggregate() as right):
-            first, second = of(left), of(right)
-            same = replace(left, window=right.window, where=right.where) == right
-            # The second says only how it differs from the first.
-            common = sum(takewhile(bool, map(str.__eq__, first, second if same else second[:2])))
-            rest = second[common:] or ["other" if right.where else "all"]
-            return [*first, _OPERATORS[node.operator], *(word for word in rest if word != "if")]
-        case Arithmetic():
-            return [*of(node.left), _OPERATORS[node.operator], *of(node.right)]
-        case Indicator():
-            return of(node.condition)
-        case Aggregate():
-            words = table(node.path)
-            if end := _end(schema, node):
-                words += ["days since", end]
-            else:
-                share = isinstance(node.value, Indicator) and node.aggregation == "avg"
-                words += ["share" if share else node.aggregation.removeprefix("count_")]
-                words += of(node.value, node.path) if node.value else []
-            words += _window_words(node.window)
-            tested = [part for clause in node.where for part in clause if not isinstance(part, AgeLimit)]
-            if not tested or not detail:
-                return words
-            test = of(tested[0], node.path)
-            return [*words, *([] if test[0] in ("same", "other") else ["if"]), *test]
-        case InSet():
-            level = [str(node.levels[0]).removesuffix(".0")] if len(node.levels) == 1 and detail == 2 else []
-            return [*of(node.column), *(["not"] if node.negated and level else []), *level]
-        case Threshold():
-            return [*of(node.term), "high" if node.above else "low"]
-        case IsNull():
-            return [*of(node.term), "known" if node.negated else "missing"]
-        case Comparison():
-            what = [node.left.part] if isinstance(node.left, Calendar) else of(node.left)
-            relation = _RELATIONS[node.operator][1]
-            return [relation, *what] if node.operator in ("=", "<>") else [*what, relation]
-        case AgeLimit():
-            return ["old" if node.above else "recent"]
-
-
-def _window_words(window: Window) -> list[str]:
-    def short(microseconds: int) -> str:
-        count, _, symbol = _in_units(microseconds)
-        return count.replace(",", "") + symbol
-
-    words = [] if window.within is None else [short(window.within)]
-    if window.older_than is not None:
-        words.append(f"lag {short(window.older_than)}" if window.older_than else "before")
-    return words + ([] if window.latest is None else [f"latest {window.latest}"])
 
 
 def join_words(schema: Schema, path: Path) -> str:

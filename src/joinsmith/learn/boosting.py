@@ -11,7 +11,7 @@ import pyarrow as pa
 from joinsmith.engine import Database
 from joinsmith.engine.threads import Array, in_threads
 from joinsmith.features import terms as t
-from joinsmith.features.wording import names
+from joinsmith.features.naming import names
 from joinsmith.learn import rules, weights, windows
 from joinsmith.learn.guide import Candidate, Guide, candidate
 from joinsmith.learn.objective import Gradients, z_score

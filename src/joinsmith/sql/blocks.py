@@ -1,15 +1,18 @@
 """All the aggregates of one path, in one pass over its matches."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 
 from sqlglot import exp
 
+from joinsmith.features.naming import stem
 from joinsmith.features.schema import Path
 from joinsmith.features.terms import AgeLimit, Aggregate, Condition, Term, operands
-from joinsmith.features.wording import sentence, stem
+from joinsmith.features.wording import is_age, sentence
 from joinsmith.sql.layout import Select, column
 from joinsmith.sql.rows import Rows
-from joinsmith.sql.values import UNITS, Values, or_zero
+from joinsmith.sql.values import MEASURES, UNITS, Values, or_zero
 
 _MISSING_IN_SQLITE = ("median", "var", "stddev", "first", "last")
 
@@ -38,23 +41,33 @@ def _join_block(outer: Rows, path: Path, aggregates: list[Aggregate], names: Map
         windows.append((window, qualified))
         return window
 
-    def measure(what: str) -> exp.Expr:
+    def work_out(what: str) -> exp.Expr:
         clock = schema.clock(path)
         assert clock is not None
         time = rows.time(clock)
-        if what == "time":
-            return column(matches.add("row time", time))
         if what == "recency":
-            latest_first = exp.Ordered(this=time, desc=True)
-            return column(matches.add("time rank", over(parts.sql("DENSE_RANK()"), latest_first, qualified=True)))
-        return column(matches.add(f"age {what}", rows.between(time, rows.now(), UNITS[what])))
+            return over(parts.sql("DENSE_RANK()"), exp.Ordered(this=time, desc=True), qualified=True)
+        return time if what == "time" else rows.between(time, rows.now(), UNITS[what])
+
+    def measure(what: str) -> exp.Expr:
+        return column(matches.add(MEASURES[what], work_out(what)))
+
+    def order(term: Term) -> exp.Expr:
+        value = parts.sql("order", t=work_out("time"), x=Values(parts.sql, rows.read, work_out).term(term))
+        return column(matches.add(f"{stem(schema, term, path)} order", value, "Sorts by time, then by the value"))
+
+    def latest(count: int) -> exp.Expr:
+        start = rows.latest(count)
+        return column(matches.add(start.name, start))
 
     def read(term: Term) -> exp.Expr:
         value, hint = rows.read(term), stem(schema, term, path)
         borrowed = isinstance(value, exp.Column) and value.table == rows.subject.name
         return column(matches.add(value.name if borrowed else "age days" if hint == "age" else hint, value))
 
-    values = Values(parts.sql, read, measure)
+    values = Values(parts.sql, read, measure, partial(is_age, schema, path))
+    if parts.sql.name == "duckdb":
+        values = replace(values, order=order, latest=latest if rows.can_look_up_latest() else None)
     last = matches
     if parts.sql.name == "sqlite" and any(aggregate.aggregation in _MISSING_IN_SQLITE for aggregate in aggregates):
         last = parts.select(f"{rows.label} ranked", [matches.source()], "What SQLite needs for aggregations it lacks")
@@ -72,7 +85,7 @@ def _join_block(outer: Rows, path: Path, aggregates: list[Aggregate], names: Map
     for window, qualified in windows:
         by = [column(name, rows.subject.name) if qualified else column(key) for name, key in keys.items()]
         window.set("partition_by", by)
-    block.group_by, aggregated = list(keys.values()), len(block.columns)
+    block.group_by, aggregated = [*map(column, keys.values())], len(block.columns)
     on = [
         equal(this=column(block.add(keys[name], column(keys[name])), block.name), expression=value)
         for name, (equal, value) in rows.links.items()

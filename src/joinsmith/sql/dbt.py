@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from sqlglot import exp
 
 from joinsmith.errors import JoinsmithError
+from joinsmith.features.naming import unused_name
 from joinsmith.features.schema import Schema
 from joinsmith.features.terms import Feature
-from joinsmith.features.wording import sentence, unused_name
+from joinsmith.features.wording import sentence
 from joinsmith.sql.dialects import dialect_named
 from joinsmith.sql.statement import parse_relations, query
 

@@ -16,6 +16,8 @@ _STANDARD = {
     "integer": "CAST(x AS BIGINT)",
     "text": "CAST(x AS TEXT)",
     "flag": "CAST(CAST(x AS BOOLEAN) AS INT)",
+    "field": "CAST(NULLIF(x, '') AS INT)",
+    "fraction": "CAST(SUBSTR(x || '000000', 1, 6) AS INT)",
     "float32": "CAST(x AS REAL)",
     "finite_float32": "CASE WHEN ABS(x) < 3.4028235e38 THEN CAST(x AS REAL) END",
     "count": "COUNT(x)",
@@ -89,9 +91,10 @@ _DUCKDB = {
     "zoned": "EPOCH_US(CAST(x AS TIMESTAMPTZ))",
     "local": "EPOCH_US(TIMEZONE(zone, MAKE_TIMESTAMP(x)))",
     "quotient": "x // y",
-    # Only a struct breaks a tie in time by the value. ARG_MAX skips the rows whose first argument is null.
-    "first": "ARG_MIN(x, (t, x))",
-    "last": "ARG_MAX(x, (t, x))",
+    # One number that sorts as (t, x) does, and is compared several times faster than that struct.
+    "order": f"CAST(t AS HUGEINT) * {2**64} + SIGN(x) * CAST(CAST(ABS(CAST(x AS DOUBLE)) AS BIT) AS BIGINT)",
+    "first": "ARG_MIN(x, t)",
+    "last": "ARG_MAX(x, t)",
     **_calendar("{}(MAKE_TIMESTAMP(x))", hour="HOUR", weekday="ISODOW", day="DAY", month="MONTH"),
 }
 
@@ -115,7 +118,8 @@ _POSTGRES = {
     ),
 }
 
-_SQLITE_SECONDS = "(x - (x % 1000000 + 1000000) % 1000000) / 1000000"
+# Counted from the year 0 a time is positive, so that the division rounds down.
+_SQLITE_SECONDS = "(x + 62167219200000000) / 1000000 - 62167219200"
 _SQLITE_TIME = (  # STRFTIME rounds to milliseconds, so the fraction of a second is taken out and added apart.
     "STRFTIME('%s', SUBSTR(x, 1, 19) || LTRIM(SUBSTR(x, 20), '.0123456789')) * 1000000 "
     "+ CAST(ROUND(CAST('0' || SUBSTR(x, 20, 7) AS REAL) * 1000000) AS INTEGER)"
@@ -125,10 +129,13 @@ _SQLITE = {
     "number": "CASE WHEN CAST(x AS REAL) = x AND ABS(CAST(x AS REAL)) < 9e999 THEN CAST(x AS REAL) END",
     "try_double": "x",
     "flag": "CASE WHEN LOWER(x) IN ('1', '1.0', 'true') THEN 1 WHEN LOWER(x) IN ('0', '0.0', 'false') THEN 0 END",
+    # A cast stops at the first character that is no digit. Before 3.46, SQLite parses only shallow expressions.
+    "field": "CAST(x AS INTEGER)",
+    "fraction": "ROUND(CAST('0.' || x AS REAL) * 1000000)",
     "naive": _SQLITE_TIME,
     "zoned": _SQLITE_TIME,
     "local": "x - (SELECT to_get FROM offsets WHERE look_up <= x ORDER BY look_up DESC LIMIT 1)",
-    "midnight": "STRFTIME('%s', PRINTF('%04d-%02d-%02d', y, m, d)) * 1000000",
+    "midnight": "STRFTIME('%s', NULLIF(PRINTF('%04d-%02d-%02d', y, m, d), '0000-01-01')) * 1000000",
     "quotient": "x / y",
     **_calendar(f"CAST(STRFTIME('{{}}', {_SQLITE_SECONDS}, 'unixepoch') AS INTEGER)", hour="%H", day="%d", month="%m"),
     "weekday": f"(STRFTIME('%w', {_SQLITE_SECONDS}, 'unixepoch') + 6) % 7 + 1",

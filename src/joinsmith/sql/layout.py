@@ -5,19 +5,17 @@ after its expression, and gives each of a thousand levels a line.
 """
 
 import re
-import textwrap
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from sqlglot import exp
 
+from joinsmith.features.naming import unused_name
 from joinsmith.features.terms import Level
-from joinsmith.features.wording import unused_name
 from joinsmith.sql.dialects import Dialect
 
 _WIDTH = 100
-_COMMENT_WIDTH = 200
 # Any single word may be a keyword somewhere. Of those with an underscore, only these are.
 _PLAIN = re.compile(r"(?!(current|session|system|pivot|try|grouping|match)_)[a-z][a-z0-9]*(_[a-z0-9]+)+|population")
 
@@ -35,7 +33,7 @@ def literal(value: Level) -> exp.Expr:
         return exp.Literal.string(value)
     if isinstance(value, int):
         return exp.Literal(this=str(value), is_string=False)
-    text = repr(float(value)).removesuffix(".0")
+    text = repr(float(value) + 0.0).removesuffix(".0")
     # Without an exponent this is a decimal, and a long one may not become the nearest double.
     return exp.Literal(this=f"{text}e0" if len(text) > 15 and "e" not in text else text, is_string=False)
 
@@ -86,7 +84,7 @@ class Source:
     on: tuple[exp.Expr, ...] = ()
 
 
-@dataclass
+@dataclass(eq=False)
 class Select:
     name: str
     sources: list[Source]
@@ -95,7 +93,7 @@ class Select:
     """Sources of its own, where the first list is shared."""
     distinct: bool = False
     materialized: bool = False
-    group_by: list[str] = field(default_factory=list)
+    group_by: list[exp.Expr] = field(default_factory=list)
     columns: list[tuple[str, exp.Expr, str]] = field(default_factory=list)
     """The name, expression and comment of each."""
     _names: dict[exp.Expr, str] = field(default_factory=dict)
@@ -118,7 +116,9 @@ class Select:
         for position, (name, expression, comment) in enumerate(self.columns, 1):
             text = _wrapped(expression, dialect)
             if not (isinstance(expression, exp.Column) and expression.name == name):
-                text[-1] += f" AS {dialect.write(identifier(name))}"
+                alias = f"AS {dialect.write(identifier(name))}"
+                fits = len(text[-1]) < len(alias) or len(text[-1] + alias) < _WIDTH
+                text[-1:] = [f"{text[-1]} {alias}"] if fits else [text[-1], f"  {alias}"]
             text[-1] += "," if position < len(self.columns) else ""
             lines += [*_comment(comment, "  "), *(f"  {line}" for line in text)]
         for source in self._sources_read():
@@ -127,7 +127,7 @@ class Select:
             on = source.on or (() if source.keyword in ("FROM", "CROSS JOIN") else (exp.true(),))
             lines += [f"  {'AND' if n else 'ON'} {dialect.write(condition)}" for n, condition in enumerate(on)]
         if self.group_by:
-            lines.append(f"GROUP BY {', '.join(dialect.write(column(name)) for name in self.group_by)}")
+            lines.append(f"GROUP BY {', '.join(map(dialect.write, self.group_by))}")
         return lines
 
     def _sources_read(self) -> list[Source]:
@@ -135,7 +135,7 @@ class Select:
         read = _tables(expression for _, expression, _ in self.columns)
         kept = []
         for source in reversed([*self.sources, *self.extra]):
-            if source.keyword != "LEFT JOIN" or source.alias in read:
+            if not source.keyword.endswith("LEFT JOIN") or source.alias in read:
                 kept.append(source)
                 read |= _tables(source.on)
         return kept[::-1]
@@ -154,10 +154,9 @@ def _tables(expressions: Iterable[exp.Expr]) -> set[str]:
 
 
 def _comment(text: str, indent: str) -> list[str]:
-    """Only a line break ends this comment. In Spark a last backslash would continue it, and ${name} is replaced."""
+    """Only a line break ends this comment. In Spark, ${name} is replaced, and a last backslash would go on."""
     text = "".join(character if character.isprintable() else " " for character in text).replace("${", "$ {")
-    lines = textwrap.wrap(f"{text}." if text else "", _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False)
-    return [f"{indent}-- {line}" + ("." if line.endswith("\\") else "") for line in lines]
+    return [f"{indent}-- {text}."] if text else []
 
 
 def _wrapped(node: exp.Expr, dialect: Dialect) -> list[str]:

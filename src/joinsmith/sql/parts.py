@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from sqlglot import exp
 
+from joinsmith.features.naming import unused_name
 from joinsmith.features.schema import Schema
 from joinsmith.features.terms import Level, Weights
-from joinsmith.features.wording import unused_name
 from joinsmith.sql.dialects import Dialect
 from joinsmith.sql.layout import Lookup, Scores, Select, Source, column, identifier
 
@@ -35,9 +35,11 @@ class Parts:
         self.used.add(name)
         return name
 
-    def select(self, hint: str, sources: list[Source], comment: str) -> Select:
-        self._selects.append(Select(self.name(hint), sources, comment))
-        return self._selects[-1]
+    def select(self, hint: str, sources: list[Source], comment: str, after: Select | None = None) -> Select:
+        """A new part, which comes last unless it is to follow another directly."""
+        select = Select(self.name(hint), sources, comment)
+        self._selects.insert(self._selects.index(after) + 1 if after else len(self._selects), select)
+        return select
 
     def table(self, name: str) -> Select:
         """The part that converts a table's columns."""

@@ -6,13 +6,14 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
+from joinsmith.features.naming import stem
 from joinsmith.features.schema import DAY, POPULATION, SECOND, Path
 from joinsmith.features.terms import Aggregate, Calendar, Column, Epoch, Since, Term, Weights
-from joinsmith.features.wording import route, stem
+from joinsmith.features.wording import duration, route
 from joinsmith.sql import inputs
-from joinsmith.sql.layout import Source, column, identifier, literal
+from joinsmith.sql.layout import Select, Source, column, identifier, literal
 from joinsmith.sql.parts import STORED, Parts
-from joinsmith.sql.values import UNITS, case, weigh
+from joinsmith.sql.values import case, weigh
 
 Convert = Callable[[exp.Expr], exp.Expr]
 
@@ -29,6 +30,7 @@ class Rows:
         self.aggregates: dict[Term, exp.Expr] = {}
         self.links: dict[str, tuple[type[exp.Binary], exp.Expr]] = {}
         self.aliases: dict[Path, str] = {}
+        self._times: Select | None = None
         self.entry: Path = ()
         """The first table that is not among the outer rows'."""
         if outer is None:
@@ -80,6 +82,32 @@ class Rows:
     def time(self, path: Path) -> exp.Expr:
         return self.stored(Column(path, self.schema.table(path).time or ""))
 
+    def can_look_up_latest(self) -> bool:
+        """Whether the visible times are simply those of one table's key, up to the horizon."""
+        return self.entry == self.path == self.schema.clock(self.path) and self.schema.table(self.path).until is None
+
+    def latest(self, count: int) -> exp.Expr:
+        """The earliest of a subject's `count` most recent times. It takes an engine with ASOF JOIN.
+
+        The times are ranked once for each key, which is far less work than ranking the matches of each subject.
+        """
+        join, subject, time = self.schema.joins[self.path[-1]], self.subject, self.time(self.path)
+        keys = self._keys(self.path)
+        if self._times is None:
+            typed = Source("FROM", identifier(self.parts.table(join.right).name), self.aliases[self.path])
+            wanted = subject.source("SEMI JOIN", [exp.EQ(this=own, expression=other) for own, other in keys])
+            times = self._times = self.parts.select(
+                f"{self.label} times", [typed, wanted], "Each time of a key, and where its latest times begin", subject
+            )
+            times.group_by = [time, *(own for own, _ in keys)]
+            on = [exp.EQ(this=column(times.add(own.name, own), times.name), expression=other) for own, other in keys]
+            newest = self._before(self.now(), join.horizon)
+            since = exp.LTE(this=column(times.add(time.name, time), times.name), expression=newest)
+            self.sources.insert(1, times.source("ASOF LEFT JOIN", [*on, since]))
+        start = self.sql(f"MIN(t) OVER (ORDER BY t ROWS BETWEEN {count - 1} PRECEDING AND CURRENT ROW)", t=time)
+        start.set("partition_by", [own.copy() for own, _ in keys])
+        return column(self._times.add(f"latest {count} start", start), self._times.name)
+
     def between(self, start: exp.Expr, end: exp.Expr, unit: int) -> exp.Expr:
         return self.sql(f"CAST(y - x AS DOUBLE) / {unit}" if unit > 1 else "y - x", x=start, y=end)
 
@@ -123,23 +151,14 @@ class Rows:
                 tests.append(exp.LTE(this=self.time(source.path), expression=self._before(self.now(), type_.delay)))
         return case([(exp.and_(*tests), value)]) if tests else value
 
-    def _before(self, time: exp.Expr, duration: int) -> exp.Expr:
-        # Smaller units would multiply two 32-bit integers, which can overflow.
-        unit = next((unit for unit in (DAY, UNITS["hours"]) if duration % unit == 0), None)
-        text = f"{duration // unit} * {unit}" if unit else str(duration)
-        return self.sql(f"x - {text}", x=time) if duration else time
+    def _before(self, time: exp.Expr, length: int) -> exp.Expr:
+        return self.sql(f"x - {length} /* {duration(length)} */", x=time) if length else time
 
     def _join(self, path: Path, keyword: str, within: int | None = None) -> None:
         join, table = self.schema.joins[path[-1]], self.schema.table(path)
         typed = self.parts.table(join.right)
         self.aliases[path] = self.parts.name(f"{join.right} {route(self.schema, path)} row")
-        on: list[exp.Expr] = []
-        for left, right in join.on:
-            if self.outer and path == self.entry:
-                value = self._borrow(f"{left} key", self.outer.stored(Column(path[:-1], left)), required=True)
-            else:
-                value = self.stored(Column(path[:-1], left))
-            on.append(exp.EQ(this=self.stored(Column(path, right)), expression=value))
+        on: list[exp.Expr] = [exp.EQ(this=own, expression=other) for own, other in self._keys(path)]
         if not join.on and path[:-1]:  # every row matches, but only where the left row is there
             on.append(self.sql("x IS NOT NULL", x=self._presence(path[:-1])))
         if self.schema.clocked(path):
@@ -156,6 +175,17 @@ class Rows:
         if not typed.columns:
             self._presence(path)
         self.sources.append(Source(keyword, identifier(typed.name), self.aliases[path], tuple(on)))
+
+    def _keys(self, path: Path) -> list[tuple[exp.Expr, exp.Expr]]:
+        """Each key of a path's last table, and the value that it must equal."""
+        pairs = []
+        for left, right in self.schema.joins[path[-1]].on:
+            if self.outer and path == self.entry:
+                value = self._borrow(f"{left} key", self.outer.stored(Column(path[:-1], left)), required=True)
+            else:
+                value = self.stored(Column(path[:-1], left))
+            pairs.append((self.stored(Column(path, right)), value))
+        return pairs
 
     def _presence(self, path: Path) -> exp.Expr:
         """1 where a table's row is there, and null where it is a missing parent."""

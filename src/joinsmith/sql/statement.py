@@ -1,20 +1,22 @@
 """One query for a list of features, and one short expression for a single feature."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import sqlglot
 from sqlglot import exp
 
 from joinsmith.errors import JoinsmithError, suggest
+from joinsmith.features.naming import stem
 from joinsmith.features.schema import POPULATION, Path, Schema
 from joinsmith.features.terms import Aggregate, Arithmetic, Column, Feature, Term, Weights
-from joinsmith.features.wording import sentence, stem
+from joinsmith.features.wording import is_age, sentence
 from joinsmith.sql.blocks import join_aggregates
 from joinsmith.sql.dialects import DIALECTS, Dialect, dialect_named
 from joinsmith.sql.layout import Select, identifier, statement
 from joinsmith.sql.parts import STORED, Parts
 from joinsmith.sql.rows import Rows
-from joinsmith.sql.values import UNITS, Values, or_zero, weigh
+from joinsmith.sql.values import MEASURES, Values, or_zero, weigh
 
 _SHOWN = 6
 """How many levels or branches a short expression spells out."""
@@ -67,8 +69,7 @@ def expression(schema: Schema, term: Term) -> str:
                 return weigh(sql, leaf, read(leaf.column))
             return exp.column(stem(schema, leaf, path))
 
-        names = {"time": "row_time", "recency": "time_rank"} | {unit: f"age_{unit}" for unit in UNITS}
-        return Values(sql, read, lambda what: exp.column(names[what]))
+        return Values(sql, read, lambda what: exp.column(MEASURES[what]), partial(is_age, schema, path))
 
     tree = values(()).term(term).copy()
     for node in list(tree.find_all(exp.In, exp.Case)):

@@ -59,8 +59,7 @@ def _from_fields(sql: Dialect, text: exp.Expr, format: str) -> exp.Expr:
         digits, start = _digits(sql, text, position), 1
         for code in run[1::2]:
             piece = sql(f"SUBSTR(x, {start}, {_WIDTHS[code]})", x=digits) if len(run) > 2 else digits
-            piece = sql("SUBSTR(x || '000000', 1, 6)", x=piece) if code == "f" else piece
-            fields[code] = sql("CAST(NULLIF(x, '') AS INT)", x=piece)
+            fields[code] = sql("fraction" if code == "f" else "field", x=piece)
             start += _WIDTHS[code]
 
     def says(word: str) -> exp.Expr:
@@ -83,14 +82,14 @@ def _from_fields(sql: Dialect, text: exp.Expr, format: str) -> exp.Expr:
 
 
 def _digits(sql: Dialect, text: exp.Expr, position: int) -> exp.Expr:
-    """The run of digits at a position, counted from 0. Past the last it is empty or null."""
+    """The run of digits at a position, counted from 0, or past the last one nothing. SQLite keeps what follows."""
     if sql.name != "sqlite":
         return sql("capture", x=text, pattern=literal(f"^[^0-9]*(?:[0-9]+[^0-9]+){{{position}}}([0-9]+)"))
     marks = literal(" -/.,:abcdefghijklmnopqrstuvwxyz")
     rest = sql("LTRIM(LOWER(x), marks)", x=text, marks=marks)
     for _ in range(position):
         rest = sql("LTRIM(LTRIM(x, '0123456789'), marks)", x=rest, marks=marks)
-    return sql("SUBSTR(x, 1, LENGTH(x) - LENGTH(LTRIM(x, '0123456789')))", x=rest)
+    return rest
 
 
 @cache

@@ -25,6 +25,7 @@ from joinsmith.sql.dialects import Dialect, grouped
 from joinsmith.sql.layout import literal
 
 UNITS = {"days": DAY, "hours": 3600 * SECOND, "minutes": 60 * SECOND, "seconds": SECOND, "microseconds": 1}
+MEASURES = {"time": "row_time", "recency": "time_rank"} | {unit: f"age_{unit}" for unit in UNITS}
 ZERO_WHEN_EMPTY = ("count", "sum", "count_distinct", "count_repeated")
 
 _RELATIONS = {"=": exp.EQ, "<>": exp.NEQ, "<": exp.LT, "<=": exp.LTE, ">": exp.GT, ">=": exp.GTE}
@@ -38,25 +39,34 @@ class Values:
     """Gives the terms that are a column, a way to read one, or an aggregate."""
     measure: Callable[[str], exp.Expr]
     """Gives a matched row's "time", its "recency" (1 for the latest time) or its age in one of the `UNITS`."""
+    is_age: Callable[[Term], bool] = lambda term: False
+    order: Callable[[Term], exp.Expr] | None = None
+    """Gives one value that sorts the rows by their time and then by a term, where the dialect takes that."""
+    latest: Callable[[int], exp.Expr] | None = None
+    """Gives the earliest of so many most recent times, where that is known without ranking the matches."""
 
     def term(self, term: Term) -> exp.Expr:
         match term:
             case Arithmetic():
                 left, right = self.term(term.left), self.term(term.right)
                 if term.operator == "/":  # Counts are integers, whose division differs between engines.
+                    right = right.this if isinstance(right, exp.Coalesce) else right  # Its 0 would become null again.
                     return self.sql("CAST(x AS DOUBLE) / NULLIF(y, 0)", x=left, y=right)
                 return self.sql(f"x {term.operator} y", x=left, y=right)
             case Indicator():
                 return case([(self.condition(term.condition), exp.Literal.number(1))], _ZERO)
             case Steps():
-                value = grouped(self.term(term.term))
-                branches = [(exp.LTE(this=value, expression=literal(edge)), literal(to)) for edge, to in term.steps]
-                known = self.sql("x IS NOT NULL", x=value)
+                branches = [(self.condition(Threshold(term.term, edge)), literal(to)) for edge, to in term.steps]
+                if branches and self.is_age(term.term):  # which a visible row always has
+                    return case(branches, self.sql("double", x=literal(term.above)))
+                known = self.condition(IsNull(term.term, negated=True))
                 return case([*branches, (known, literal(term.above))], self.sql("double", x=_ZERO))
         return self.read(term)
 
     def condition(self, condition: Condition) -> exp.Expr:
         match condition:
+            case Threshold(term, days) if self.is_age(term) and 0 < days < 1 and round(days * DAY) / DAY == days:
+                return self.condition(AgeLimit(round(days * DAY), condition.above))  # 8 hours, not 0.333… days
             case Threshold():
                 return _compare(self.term(condition.term), ">" if condition.above else "<=", literal(condition.value))
             case AgeLimit():
@@ -81,7 +91,9 @@ class Values:
         window = aggregate.window
         limits = [(window.within, False), (window.older_than, True)]
         tests = [self.condition(AgeLimit(limit, above)) for limit, above in limits if limit is not None]
-        if window.latest is not None:
+        if window.latest is not None and self.latest:
+            tests.append(_compare(self.measure("time"), ">=", self.latest(window.latest)))
+        elif window.latest is not None:
             tests.append(_compare(self.measure("recency"), "<=", literal(window.latest)))
         if aggregate.where and all(aggregate.where):
             tests.append(exp.or_(*(exp.and_(*map(self.condition, clause)) for clause in aggregate.where)))
@@ -95,7 +107,8 @@ class Values:
         if how == "count_repeated":
             return self.sql("COUNT(x) - y", x=x, y=self.sql("count_distinct", x=x))
         if how in ("first", "last"):
-            return self.sql(how, x=x, t=self.measure("time"))
+            by = self.order(aggregate.value) if self.order and aggregate.value else self.measure("time")
+            return self.sql(how, x=x, t=by)
         return self.sql(how, x=x)
 
 

@@ -1,0 +1,161 @@
+"""A column name for each feature: short, lower-case ASCII, and safe in every database."""
+
+import re
+import unicodedata
+from collections.abc import Container, Iterable
+from dataclasses import replace
+from itertools import takewhile
+
+from joinsmith.features.schema import Path, Schema
+from joinsmith.features.terms import (
+    AgeLimit,
+    Aggregate,
+    Arithmetic,
+    Calendar,
+    Column,
+    Comparison,
+    Condition,
+    Epoch,
+    Indicator,
+    InSet,
+    IsNull,
+    Since,
+    Steps,
+    Term,
+    Threshold,
+    Weights,
+    Window,
+)
+from joinsmith.features.wording import dated_end, in_units, is_age, route
+
+NAME_BYTES = 63
+"""PostgreSQL silently cuts longer names."""
+
+_OPERATORS = {"+": "plus", "-": "minus", "*": "times", "/": "over"}
+_RESULTS = {"+": "total", "-": "difference", "*": "product", "/": "ratio"}
+_RELATIONS = {"=": "same", "<>": "other", "<": "below", "<=": "at most", ">": "above", ">=": "at least"}
+
+
+def names(schema: Schema, terms: Iterable[Term], taken: Iterable[str] = ()) -> list[str]:
+    """A distinct lower-case ASCII name for each term, such as `orders_sum_amount_90d_2`, and none of those taken."""
+    used = {name.casefold() for name in (*taken, *schema.table(()).columns, schema.target)}
+    chosen = []
+    for term in terms:
+        chosen.append(unused_name(stem(schema, term), used))
+        used.add(chosen[-1])
+    return chosen
+
+
+def stem(schema: Schema, term: Term, scope: Path = ()) -> str:
+    """A term's name as seen from the rows of a path, with as much detail as fits. It may be any other term's too."""
+    spellings = [_snake_case(" ".join(_words(schema, term, scope, detail))) for detail in (2, 1, 0)]
+    room = NAME_BYTES - 3
+    if name := next((name for name in spellings if len(name) <= room), None):
+        return name
+    if isinstance(term, Arithmetic):  # Merely cut short, it would pass for its first operand.
+        result = _RESULTS[term.operator]
+        return f"{_cut(stem(schema, term.left, scope), room - len(result) - 1)}_{result}"
+    return _cut(spellings[-1], NAME_BYTES)
+
+
+def unused_name(words: str, used: Container[str]) -> str:
+    """Any text as a name that every database takes, with a number after it where that makes it new."""
+    base = _snake_case(words)
+    name, number = _cut(base, NAME_BYTES), 1
+    while name in used:
+        number += 1
+        name = f"{_cut(base, NAME_BYTES - len(str(number)) - 1)}_{number}"
+    return name
+
+
+def _snake_case(words: str) -> str:
+    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", words)
+    letters = unicodedata.normalize("NFKD", words.casefold()).encode("ascii", "ignore").decode()
+    name = "_".join(re.findall("[a-z0-9]+", letters)) or "feature"
+    return name if name[0].isalpha() else f"f_{name}"
+
+
+def _cut(name: str, length: int) -> str:
+    """At the end of a word, if there is one."""
+    if len(name) <= length:
+        return name
+    return re.sub("(_(by|if|via|lag|to|plus|minus|times|over))*_[^_]*$", "", name[: length + 1])[:length]
+
+
+def _words(schema: Schema, node: Term | Condition, scope: Path, detail: int) -> list[str]:
+    """The words of a name. At detail 1 a condition loses its level, and at 0 an aggregate loses its condition."""
+
+    def of(part: Term | Condition, path: Path = scope) -> list[str]:
+        return _words(schema, part, path, detail)
+
+    def table(path: Path) -> list[str]:
+        return [schema.name(path), re.sub(r"(_id|(?<=[a-z])Id)\b| and\b", "", route(schema, path))]
+
+    match node:
+        case Column():
+            if node.path == scope or not node.path or (scope and detail < 2):
+                return [node.name]
+            return [*table(node.path)[: 1 if scope else 2], node.name]
+        case Since():
+            return ["age"] if is_age(schema, scope, node) else ["days since", *of(node.column)]
+        case Epoch():
+            return [*of(node.column), "days"]
+        case Calendar():
+            return [*of(node.column), node.part]
+        case Weights():
+            return [*of(node.column), "score"]
+        case Steps():
+            return [*of(node.term), "score"]
+        case Arithmetic(Weights() | Steps() as weights, "*", value):
+            return [*of(value), "by", *of(weights)[:-1]]
+        case Arithmetic(Aggregate() as left, _, Aggregate() as right):
+            first, second = of(left), of(right)
+            same = replace(left, window=right.window, where=right.where) == right
+            # The second says only how it differs from the first.
+            common = sum(takewhile(bool, map(str.__eq__, first, second if same else second[:2])))
+            rest = second[common:] or ["other" if right.where else "all"]
+            return [*first, _OPERATORS[node.operator], *(word for word in rest if word != "if")]
+        case Arithmetic():
+            return [*of(node.left), _OPERATORS[node.operator], *of(node.right)]
+        case Indicator():
+            return of(node.condition)
+        case Aggregate():
+            words = table(node.path)
+            if end := dated_end(schema, node):
+                words += ["days since", end]
+            else:
+                share = isinstance(node.value, Indicator) and node.aggregation == "avg"
+                words += ["share" if share else node.aggregation.removeprefix("count_")]
+                words += of(node.value, node.path) if node.value else []
+            words += _window_words(node.window)
+            tested = [part for clause in node.where for part in clause if not isinstance(part, AgeLimit)]
+            if not tested or not detail:
+                return words
+            test = of(tested[0], node.path)
+            return [*words, *([] if test[0] in ("same", "other") else ["if"]), *test]
+        case InSet():
+            level = [str(node.levels[0]).removesuffix(".0")] if len(node.levels) == 1 and detail == 2 else []
+            return [*of(node.column), *(["not"] if node.negated and level else []), *level]
+        case Threshold():
+            return [*of(node.term), "high" if node.above else "low"]
+        case IsNull():
+            return [*of(node.term), "known" if node.negated else "missing"]
+        case Comparison():
+            what = [node.left.part] if isinstance(node.left, Calendar) else of(node.left)
+            relation = _RELATIONS[node.operator]
+            return [relation, *what] if node.operator in ("=", "<>") else [*what, relation]
+        case AgeLimit():
+            return ["old" if node.above else "recent"]
+
+
+def _window_words(window: Window) -> list[str]:
+    def short(microseconds: int) -> str:
+        count, _, symbol = in_units(microseconds)
+        return count.replace(",", "") + symbol
+
+    words = [] if window.within is None else [short(window.within)]
+    if window.within is not None and window.older_than:
+        words.insert(0, f"{short(window.older_than)} to")
+    elif window.older_than is not None:
+        words.append(f"lag {short(window.older_than)}" if window.older_than else "before")
+    return words + ([] if window.latest is None else [f"latest {window.latest}"])
