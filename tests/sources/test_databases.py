@@ -110,3 +110,12 @@ def test_a_refused_password_is_not_shown(joined, postgres_url, password):
     with pytest.raises(JoinsmithError, match="events: cannot read postgresql://tester@") as error:
         query(joined, postgres_url.replace("s3cret-word", password), "SELECT 1")
     assert "hunter2" not in "".join(traceback.format_exception(error.value))
+
+
+@pytest.mark.postgres
+def test_a_password_in_a_variable_needs_no_escaping(joined, postgres_url, monkeypatch):
+    with dbapi.connect(postgres_url, autocommit=True) as connection, connection.cursor() as cursor:
+        cursor.execute("CREATE ROLE reader LOGIN PASSWORD 'a@b/c?d#e f'")
+    monkeypatch.setenv("SECRET", "a@b/c?d#e f")
+    url = postgres_url.replace("tester:s3cret-word", "reader:${SECRET}")
+    assert query(joined, url, "SELECT current_user AS id")["id"].to_pylist() == ["reader"]

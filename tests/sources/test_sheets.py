@@ -146,10 +146,12 @@ def test_a_row_of_units_is_dropped_with_a_warning(tmp_path):
         assert read(tmp_path / "rows.csv", HEADER + ",UTC,€,,\n" + "".join(ROWS)) == RIGHT
 
 
-def test_classes_that_differ_only_in_case_are_pointed_out(tmp_path):
-    (tmp_path / "rows.csv").write_text("x,y\n1,Yes\n2,no\n3,yes\n")
-    with pytest.warns(JoinsmithWarning, match='"Yes" and "yes" are read as two classes'):
-        read_task(Task(target="y", population={"source": tmp_path / "rows.csv"}))
+@pytest.mark.parametrize("target", ["x", "y"])
+@pytest.mark.parametrize("typed", ["yes", "Yes.", "Ｙｅｓ"])
+def test_a_class_or_category_that_is_typed_in_two_ways_is_pointed_out(tmp_path, target, typed):
+    (tmp_path / "rows.csv").write_text(f"x,y\n1,Yes\n2,no\n3,{typed}\n", encoding="utf-8")
+    with pytest.warns(JoinsmithWarning, match=f'column "y": "Yes" and "{typed}" are read as two values'):
+        read_task(Task(target=target, population={"source": tmp_path / "rows.csv"}))
 
 
 @pytest.mark.parametrize("name", ["rows.parquet", "rows.xlsx", "rows.jsonl", "rows.doc"])

@@ -43,12 +43,15 @@ def init(
     if (target is None) == (events is None):
         raise JoinsmithError("Give either --target TABLE.COLUMN or, to derive the target from events, --events TABLE.")
     check_destination(output, *map(Path, sources))
-    from joinsmith.diagnose.draft import Events, draft_task
+    from joinsmith.diagnose.draft import draft_for_events, draft_for_target, look_at
     from joinsmith.task import Task, parse_duration
 
     parse_duration(window)
-    asked = Events(events, window, entity) if events is not None else str(target)
-    text = draft_task(list(sources), asked, output.parent, description, encoding)
+    tables = look_at(list(sources), encoding)
+    if events is None:
+        text = draft_for_target(tables, str(target), output.parent, description)
+    else:
+        text = draft_for_events(tables, events, entity, window, output.parent, description)
     task = Task.from_data(tomllib.loads(text), output.parent)
     with atomic(output) as temporary:
         temporary.write_text(text, encoding="utf-8")

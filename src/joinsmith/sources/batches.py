@@ -37,6 +37,7 @@ def in_batches(schema: Schema, task: Task, source: object, prepare: Prepare) -> 
         return {name: conform_rows(schema, task, name, opened[name], tables.pop(name)) for name in list(tables)}
 
     compute = None
+    results: Iterator[pa.Table]
     for raw in gathered(population.scan(population.names, None), 4 * subsets.PART_CELLS):
         given, rows = as_given(raw, population), conform_rows(schema, task, POPULATION, population, raw)
         starts = range(0, max(rows.num_rows, 1), PIECE_ROWS)

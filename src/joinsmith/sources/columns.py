@@ -1,6 +1,7 @@
 """Work out what one column holds, and convert it to the Arrow type that the engine reads."""
 
 import math
+import unicodedata
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -35,6 +36,7 @@ _WORDS = {"text": "text", "boolean": "true and false", "integer": "numbers", "fl
 # What databases and spreadsheets export for null. "NA" and "None" are often real categories.
 _NULL_TEXT = pa.array(["", "NULL", "null", "\\N", "#N/A"])
 _SAMPLE = 500
+_FEW_LEVELS = 1_000
 
 
 class Origin(NamedTuple):
@@ -157,6 +159,16 @@ def convert(values: Values, column: ColumnType, arrow: pa.DataType, origin: Orig
         return whole
     except JoinsmithError as error:
         raise origin.fail(error) from None
+
+
+def warn_of_spellings(text: Values, origin: Origin) -> None:
+    """Tell of a few categories, two of which look like one that was typed in two ways."""
+    levels, spellings = text.drop_null().unique(), dict[str, str]()
+    for label in levels.to_pylist() if len(levels) <= _FEW_LEVELS else ():
+        other = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().strip(" ."), label)
+        if other != label:
+            warn(f'{origin}: "{other}" and "{label}" are read as two values. If they are one, spell them alike.')
+            return
 
 
 def _zone(stored: Stored, origin: Origin) -> str | None:

@@ -115,7 +115,7 @@ def _in_database(url: str) -> list[Listed]:
         parts = (quote(part) if re.search('[."]', part) else part for part in ([name] if current else [schema, name]))
         sources[schema, fold(name)] = Database(database.url, ".".join(parts))
     pairs: dict[Database, dict[tuple, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
-    for schema, name, constraint, column, other_schema, other, other_column in constraints:
+    for schema, name, constraint, column, other_schema, other, other_column, *_ in constraints:
         parent = other and sources.get((other_schema, fold(other)))
         if (schema, fold(name)) in sources and (parent or not other):
             pairs[sources[schema, fold(name)]][constraint, parent][column] = other_column

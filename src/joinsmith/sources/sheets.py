@@ -36,8 +36,6 @@ def open_delimited(path: Path, encoding: str, named: Collection[str]) -> Opened:
     with pa.input_stream(path) as stream:
         text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
         lines = [line for line, _ in zip(text, range(_SAMPLE_ROWS), strict=False)]
-    if lines and "\0" in lines[0]:
-        raise UnicodeError
     samples = {mark: list(csv.reader(lines, delimiter=mark)) for mark in "\t;,|"}
     delimiter = max(",\t;|", key=lambda mark: _fit(samples[mark], named))
     rows = samples[delimiter]

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from joinsmith.errors import warn
 from joinsmith.features.schema import Kind
-from joinsmith.sources.columns import FLOAT, INTEGER, TEXT, Origin, convert, infer, simplify
+from joinsmith.sources.columns import FLOAT, INTEGER, TEXT, Origin, convert, infer, simplify, warn_of_spellings
 from joinsmith.sources.opened import Values
 from joinsmith.task import Task
 
@@ -27,15 +27,7 @@ def read_target(task: Task, values: Values, origin: Origin) -> pa.Array:
     if (extremes := pc.min_max(values).as_py())["min"] == extremes["max"]:
         raise origin.fail(f"the target is constant: every row has {extremes['min']!r}. There is nothing to learn.")
     if values.type == TEXT:
-        _check_spellings(values, origin)
+        warn_of_spellings(values, origin)
     if count := values.null_count:
         warn(f"{origin}: dropped {count:,} {'row' if count == 1 else 'rows'} with a null target.")
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
-
-
-def _check_spellings(classes: Values, origin: Origin) -> None:
-    spellings: dict[str, str] = {}
-    for label in classes.drop_null().unique()[:1000].to_pylist():
-        if (other := spellings.setdefault(label.strip().casefold(), label)) != label:
-            warn(f'{origin}: "{other}" and "{label}" are read as two classes. If they are one, spell them alike.')
-            return

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from joinsmith.errors import JoinsmithError, suggest, warn
 from joinsmith.features.schema import POPULATION, ColumnType, Join, Kind, Schema, Table
-from joinsmith.sources.columns import Origin, infer, simplify, stored_as
+from joinsmith.sources.columns import Origin, infer, simplify, stored_as, warn_of_spellings
 from joinsmith.sources.conforming import convert_columns, warn_of_nulls
 from joinsmith.sources.frames import as_array
 from joinsmith.sources.keys import repeated_key
@@ -168,6 +168,8 @@ def _infer_table(task: Task, name: str, opened: Opened, rows: pa.Table) -> tuple
             warn(f"{origin} is not read: features cannot use values of type {values.type}.")
             continue
         type_, parsed[column] = infer(values, origin, kind, column in joined)
+        if opened.spelled and (type_.kind, type_.stored) == ("category", "text"):
+            warn_of_spellings(parsed[column], origin)
         readable = column not in (*settings.ignore, settings.until) and (column not in settings.key or column in times)
         # Without a time, nothing says when a past target became known.
         delay = task.label_delay if column == task.target else 0
@@ -180,9 +182,8 @@ def _infer_table(task: Task, name: str, opened: Opened, rows: pa.Table) -> tuple
         else round(settings.time * (settings.time_unit or 0))
     )
     unit = settings.time_unit if numeric or constant is not None else None
-    return Table(columns, settings.time_column, settings.until, unit, constant), pa.table(
-        parsed
-    ) if parsed else rows.select([])
+    table = Table(columns, settings.time_column, settings.until, unit, constant)
+    return table, pa.table(parsed) if parsed else rows.select([])
 
 
 def _zoned(column: ColumnType) -> bool | None:

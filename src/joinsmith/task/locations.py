@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from joinsmith.errors import JoinsmithError, suggest
 
@@ -15,6 +15,7 @@ _ENGINES = {"postgresql": "postgres", "postgres": "postgres", "sqlite": "sqlite"
 _PASSWORD = re.compile(r"(?<=://)([^:/?]*):(.*)(?=@)", re.DOTALL)
 _PASSWORD_OPTION = re.compile(r"(?<=[?&])\w*password=([^&]*)&?", re.IGNORECASE)
 VARIABLE = re.compile(r"\$\{(\w+)\}")
+_PASSWORD_VARIABLE = re.compile(rf"(?<=:){VARIABLE.pattern}(?=@)|(?<=password=){VARIABLE.pattern}")
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +41,8 @@ class Database:
         """The engine, and the file or URL to open. The second may hold a password."""
         if missing := [name for name in VARIABLE.findall(self.url) if name not in os.environ]:
             raise JoinsmithError(f"the URL names ${{{missing[0]}}}, which is not set. Set that environment variable.")
-        scheme, separator, rest = VARIABLE.sub(lambda found: os.environ[found[1]], self.url).partition("://")
+        url = _PASSWORD_VARIABLE.sub(lambda found: quote(os.environ[found[1] or found[2]], safe="%"), self.url)
+        scheme, separator, rest = VARIABLE.sub(lambda found: os.environ[found[1]], url).partition("://")
         engine = _ENGINES.get(scheme.partition("+")[0].lower()) if separator else None
         if engine is None:
             raise JoinsmithError("the URL must start with postgresql://, sqlite:/// or duckdb:///.")

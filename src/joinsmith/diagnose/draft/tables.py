@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from joinsmith.diagnose import draft_names as names
+from joinsmith.diagnose.draft import names
 from joinsmith.errors import JoinsmithError, JoinsmithWarning, warn
 from joinsmith.features.schema import ColumnType, Kind
 from joinsmith.sources.columns import FLOAT, INTEGER, TEXT, Origin, convert, infer, simplify, whole_numbers
 from joinsmith.sources.listing import Listed, list_tables, numbered_parts
+from joinsmith.sources.numbers import all_true, matches
 from joinsmith.sources.opened import Opened, Values, concatenate
 from joinsmith.sources.opening import extension, open_source
 from joinsmith.sources.times import TIME, DayOrMonthError
@@ -34,6 +35,8 @@ class Column:
     type: ColumnType
     values: Values = field(repr=False)
     """Times are microseconds."""
+    declared: bool = False
+    """Whether it is a time only if the task says so."""
 
     def __str__(self) -> str:
         return f"{self.table.name}.{self.name}"
@@ -91,6 +94,12 @@ class Table:
         )
 
     @property
+    def exact_key(self) -> list[str]:
+        """The key to write in the task. With repeats there is none, and `check` tells of them."""
+        guessed = [self.key.name] if self.key and len(self.key.distinct) == self.rows else []
+        return list(self.listed.key) or guessed
+
+    @property
     def times(self) -> list[Column]:
         """The columns that could say when a row became known, the likeliest first."""
         found = [column for column in self.columns.values() if column.is_time and column.filled]
@@ -117,7 +126,8 @@ def is_late(column: Column) -> bool:
     return names.says(column.name, "|".join([names.PLANNED, names.OUTCOME, names.REVISED, names.UNTIL]))
 
 
-def look_at(places: list[str], encoding: str) -> list[Table]:
+def look_at(places: list[str], encoding: str = "utf-8") -> list[Table]:
+    """Every table of these files, folders and databases."""
     listed = list({(table.source, table.sheet): table for place in places for table in list_tables(place)}.values())
     for whole, parts in numbered_parts(listed).items():
         with suppress(JoinsmithError):  # Numbered files with different headers are different tables.
@@ -127,7 +137,7 @@ def look_at(places: list[str], encoding: str) -> list[Table]:
     for entry in listed:
         logging.getLogger("joinsmith").info("Reading %s", entry.name)
         try:
-            table = _read(entry, _free_name(entry.name, tables), encoding)
+            table = _read(entry, free_name(entry.name, tables), encoding)
         except JoinsmithError as error:
             # A folder's notes and manifests are no tables.
             if isinstance(entry.source, Path) and extension(entry.source) in (".txt", ".json") and len(listed) > 1:
@@ -138,6 +148,8 @@ def look_at(places: list[str], encoding: str) -> list[Table]:
             tables.append(table)
         else:
             warn(f"Left out {entry.name}: it has no rows.")
+    if not tables:
+        raise JoinsmithError("None of the sources has a table with rows.")
     return tables
 
 
@@ -145,7 +157,7 @@ def _open(listed: Listed, encoding: str) -> Opened:
     return open_source(listed.name, listed.source, TableSettings(encoding=encoding, sheet=listed.sheet))
 
 
-def _free_name(name: str, tables: list[Table]) -> str:
+def free_name(name: str, tables: list[Table]) -> str:
     """A name that needs no quotes in SQL, and that no other table has."""
     plain = re.sub(r"\W+", "_", name).strip("_") or "table"
     taken = {"population", *(table.name.casefold() for table in tables)}
@@ -184,14 +196,19 @@ def _column(table: Table, name: str, values: Values) -> Column:
             values = convert(values, type_, TIME, origin).cast(INTEGER)
         elif values.type == FLOAT and (whole := whole_numbers(values)).null_count == values.null_count:
             values = whole
-        return Column(table, name, type_, values)
+        return Column(table, name, type_, values, declared=kind == "time")
 
     try:
         column = read(values, None)
     except DayOrMonthError as error:
         table.date_formats = error.formats
         return read(values, None, date_format=error.formats[0])
-    if column.values.type == INTEGER and not column.is_time and column.filled and names.says(name, names.CLOCK):
+    if not column.is_code or not names.says(name, names.CLOCK):
+        return column
+    if column.values.type == TEXT:
+        if all_true(matches(column.values, r"^\d{4}-(0[1-9]|1[0-2])$")):
+            return read(column.values, "time")
+    else:
         low, high = (bound.as_py() for bound in pc.min_max(column.values).values())
         for setting, value, start, end in (
             ("date_format", "%Y%m%d", 19000101, 21001231),

@@ -8,6 +8,7 @@ _GLUED_ID = re.compile(r"(?<=\w{3})(id|key|code|num|number|nummer|nr)$")
 _NO_IDS = re.compile(r"(paid|valid|humid|hybrid|rapid|liquid|fluid|solid|acid|void|turkey|hockey|monkey)$")
 _TABLE_WORDS = {"tbl", "table", "dim", "fact", "fct", "stg", "raw", "data", "dataset", "export", "master", "list"}
 
+# For `says`: how the words of a name may start.
 PEOPLE = "customer|cust|client|user|member|subscriber|account|household|patient|player|student|employee|driver|kunde"
 BIRTH = "birth|dob|born|geburt"
 PLANNED = "due|plan|sched|estimat|expect|promis|requir|expir|deadline"
@@ -15,7 +16,10 @@ OUTCOME = "end$|ended|clos|cancel|churn|deliver|ship|return|resol|complet|finish
 REVISED = "updat|modif|last|chang|edit|load|sync|export"
 UNTIL = "until|till|thru|to$"
 CREATED = "creat|plac|order|purchas|occur|event|trans|issu|open|start|from|begin|sign|regist|join|snapshot|cutoff"
-CLOCK = "date|time|ts$|datum|epoch|day$"
+CLOCK = "date|time|ts$|datum|epoch|day$|month|period|at$"
+LABEL = r"(\w{3,})?(key|code)$|id$|sku$|zip|postal|plz"
+SPLIT = "test$|holdout|train$|submission|predictions?$"
+YES = ("yes", "y", "true", "t", "1")
 
 
 @cache

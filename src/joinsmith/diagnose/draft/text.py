@@ -13,8 +13,14 @@ class Section:
     active: bool = True
     lines: list[str] = field(default_factory=list)
 
-    def set(self, option: str, value: object, note: str = "", active: bool = True) -> None:
-        line = f"{'' if active else '# '}{option} = {_value(value)}"
+    def set(self, option: str, value: object, note: str = "") -> None:
+        self._add(f"{option} = {_value(value)}", note)
+
+    def offer(self, option: str, value: object, note: str) -> None:
+        """A setting that takes effect once its # is removed."""
+        self._add(f"# {option} = {_value(value)}", note)
+
+    def _add(self, line: str, note: str) -> None:
         if note and len(line) + len(note) > 115:
             self.lines += [*_comment(note), line]
         else:
@@ -22,7 +28,7 @@ class Section:
 
     def __str__(self) -> str:
         lines = [*filter(None, [self.header]), *self.lines]
-        shown = lines if self.active else [line if line.startswith("#") else f"# {line}" for line in lines]
+        shown = lines if self.active else [f"# {line}" for line in lines]
         return "\n".join([*_comment(self.note), *shown]) + "\n"
 
 

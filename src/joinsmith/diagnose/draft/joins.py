@@ -7,9 +7,9 @@ from itertools import combinations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from joinsmith.diagnose import draft_names as names
-from joinsmith.diagnose.draft_links import Links, shares_keys
-from joinsmith.diagnose.draft_tables import NEARLY, Column, Table
+from joinsmith.diagnose.draft import names
+from joinsmith.diagnose.draft.links import Links, shares_keys
+from joinsmith.diagnose.draft.tables import NEARLY, Column, Table
 from joinsmith.sources.columns import TEXT
 
 Pairs = list[tuple[Column, Column]]
@@ -30,6 +30,9 @@ class Join:
         key = self.right.listed.key
         declared = bool(key) and set(key) <= {column.name for _, column in self.on}
         return declared or any(column.is_unique for _, column in self.on)
+
+    def columns_of(self, table: Table) -> list[Column]:
+        return [pair[side] for pair in self.on for side in (0, 1) if (self.left, self.right)[side] is table]
 
 
 def series_key(table: Table, time: Column, among: list[Column]) -> list[Column] | None:
@@ -69,10 +72,11 @@ class Planner:
                 else:
                     self._add(join)
         self._spread()
-        for join in [*self._through_lookups(), *late, *self._by_common_names()]:
-            if not self.into(join.right):
-                self._add(join)
-                self._spread()
+        for fallback in (self._through_lookups, lambda: late, self._by_two_keys, self._by_common_names):
+            for join in list(fallback()):
+                if not self.into(join.right):
+                    self._add(join)
+                    self._spread()
         return self.joins
 
     def into(self, table: Table) -> list[Join]:
@@ -111,7 +115,7 @@ class Planner:
                     yield on
 
     def _belongs_below_a_timed_table(self, join: Join) -> bool:
-        """Lines that also name the customer would be visible before their order, if they were joined by the customer."""
+        """Lines that also name the customer would, if joined by the customer, be visible before their order."""
         if join.to_one or self.time_of(join.right) or not self.time_of(self.population):
             return False
         entry = {column for _, column in join.on}
@@ -157,6 +161,14 @@ class Planner:
                         join for join in self._direct(lookup, right) if not self._belongs_below_a_timed_table(join)
                     ]
                     yield from sorted(joins, key=lambda join: -max(len(column.distinct) for _, column in join.on))
+
+    def _by_two_keys(self) -> Iterator[Join]:
+        """A table with one row for each pair of things, such as the stock of a product in a store."""
+        for left in sorted({join.right: None for join in self.joins if not join.doubt}, key=lambda table: -table.rows):
+            for right in (table for table in self.tables if not self.into(table)):
+                on = self._shared(left, right)
+                if len(on) == 2 == len(dict(on)) and _count_distinct([other for _, other in on]) >= NEARLY * right.rows:
+                    yield Join(left, right, on)
 
     def _by_common_names(self) -> Iterator[Join]:
         """Last, for tables with no key in common: by plain columns of one name, or by time alone."""

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from joinsmith.diagnose import draft_names as names
-from joinsmith.diagnose.draft_joins import Join, series_key
-from joinsmith.diagnose.draft_tables import Column, Table, is_late
+from joinsmith.diagnose.draft import names
+from joinsmith.diagnose.draft.joins import Join, series_key
+from joinsmith.diagnose.draft.tables import Column, Table, is_late
 from joinsmith.features.schema import DAY, SECOND
 
 _MEMORIES = [3600 * SECOND, *(days * DAY for days in (1, 7, 30, 90, 365))]
@@ -58,6 +58,8 @@ def own_past(population: Table, past: Table, time: Column, target: Column) -> li
 
 def sees_earlier_rows(join: Join, now: Column, time: Column) -> bool:
     """Whether more than a few population rows have a match from before their own time."""
+    if not join.on:
+        return True
     own, other = join.on[0]
     first = (
         pa.table({"key": other.values.cast(pa.string()), "time": time.values})

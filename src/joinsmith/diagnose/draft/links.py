@@ -7,8 +7,8 @@ from itertools import combinations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from joinsmith.diagnose import draft_names as names
-from joinsmith.diagnose.draft_tables import Column, Table
+from joinsmith.diagnose.draft import names
+from joinsmith.diagnose.draft.tables import Column, Table
 from joinsmith.sources.columns import INTEGER, TEXT, simplify
 from joinsmith.sources.subsets import among
 
@@ -112,7 +112,9 @@ def _named_parents(column: Column, keys: list[Column]) -> Iterator[tuple[tuple[i
         entity, same = names.entity(table.name), _spelling(column) == _spelling(key)
         # A count such as "orders" or "first_order" is no reference, though its small numbers are all among the keys.
         sure = column.is_id or column.values.type == TEXT
-        if (same or is_key) and (subject == entity or (sure and table.is_named_by(column))):
+        # The result_id of results is its own key, though another table is named team_results.
+        own_key = column is column.table.key and column.table.is_named_by(column)
+        if (same or is_key) and (subject == entity or (sure and not own_key and table.is_named_by(column))):
             strength = 3 + same
         elif same and (is_key or key.is_id):
             strength = 2
