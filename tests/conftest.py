@@ -6,21 +6,26 @@ import socket
 import subprocess
 import tempfile
 from pathlib import Path
-
 from types import SimpleNamespace
 
 import pytest
 
 from tests.retailer import write_retailer
 
-SUITES = ("slow", "browser", "postgres", "spark", "dbt")
+SUITES = {
+    "postgres": "starts a PostgreSQL server",
+    "spark": "needs PySpark and Java",
+    "dbt": "needs dbt-duckdb",
+    "browser": "needs Chromium",
+    "slow": "is slow",
+}
 
 
 def pytest_collection_modifyitems(config, items):
-    """The slower suites run only when asked for, as `.ci/run` does."""
+    """The slower suites run only when `-m` asks for them, as `.ci/run` does."""
     for item in () if config.option.markexpr else items:
-        for suite in filter(item.get_closest_marker, SUITES):
-            item.add_marker(pytest.mark.skip(reason=f"a suite of its own: run `.ci/run {suite}`"))
+        if suite := next(filter(item.get_closest_marker, SUITES), None):
+            item.add_marker(pytest.mark.skip(reason=f"{SUITES[suite]}: run `pytest -m {suite}` or `.ci/run {suite}`"))
 
 
 @pytest.fixture(scope="session", autouse=True)

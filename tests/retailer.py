@@ -1,5 +1,6 @@
 """A small generated retailer, for tests that go through the whole product."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 
@@ -68,3 +69,11 @@ def write_retailer(folder, **options):
     orders.to_csv(folder / "orders.csv", index=False)
     (folder / "task.toml").write_text(TASK)
     return folder / "task.toml"
+
+
+def by_sql(sql, **tables):
+    """Run a query in DuckDB, over frames."""
+    database = duckdb.connect()
+    for name, frame in tables.items():
+        database.register(name, frame)
+    return database.sql(sql).df()

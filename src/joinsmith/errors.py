@@ -1,11 +1,15 @@
 """What joinsmith raises and warns of. The command line shows both without a traceback."""
 
 import difflib
+import inspect
+import os
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+_PACKAGE = os.path.dirname(__file__) + os.sep
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
@@ -20,7 +24,10 @@ class JoinsmithWarning(UserWarning):
 def warn(message: str) -> None:
     if (collected := _collected.get()) is not None and message not in collected:
         collected.append(message)
-    warnings.warn(message, JoinsmithWarning, stacklevel=2)
+    # Python shows a warning's place, and the useful one is the caller's own line.
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    level = next((level for level, file in enumerate(files, 1) if not file.startswith(_PACKAGE)), 1)
+    warnings.warn(message, JoinsmithWarning, stacklevel=level)
 
 
 @contextmanager

@@ -180,6 +180,7 @@ def test_a_mistake_in_the_command_exits_with_2_and_says_why(run, command, words)
 def test_the_light_commands_import_no_heavy_library():
     script = (
         "import sys; from joinsmith.cli import main; main(['--help']); main(['sql', 'model.joinsmith']);"
-        "main(['report', 'model.joinsmith', '-o', 'out.html']); print({'numba', 'sklearn', 'lightgbm'} & {*sys.modules})"
+        "main(['report', 'model.joinsmith', '-o', 'out.html']);"
+        "print({'numba', 'sklearn', 'lightgbm'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).splitlines()[-1] == b"set()"

@@ -14,7 +14,7 @@ import pytest
 import joinsmith as js
 from joinsmith.features.terms import Aggregate, Column, Feature, InSet, Since
 from joinsmith.model import training
-from tests.retailer import retailer, settings
+from tests.retailer import by_sql, retailer, settings
 
 NOON = "2024-03-10 12:00:00"
 ON = 'on = { id = "id" }'
@@ -61,13 +61,6 @@ def job(run, tmp_path, monkeypatch):
         return result
 
     return job
-
-
-def by_sql(sql, **tables):
-    database = duckdb.connect()
-    for name, frame in tables.items():
-        database.register(name, frame)
-    return database.sql(sql).df()
 
 
 @pytest.mark.parametrize(("horizon", "count"), [("", 2), ('horizon = "1s"', 1)])

@@ -1,6 +1,5 @@
 import pickle
 
-import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import joinsmith as js
-from tests.retailer import retailer, settings
+from tests.retailer import by_sql, retailer, settings
 
 ROWS, ORDERS = retailer()
 LIBRARIES = {"pandas": pd.DataFrame, "polars": pl.from_pandas, "arrow": pa.Table.from_pandas}
@@ -79,10 +78,7 @@ def test_the_model_predicts_new_customers(model):
 
 
 def test_rows_from_the_sql_predict_the_same(model, expected):
-    database = duckdb.connect()
-    database.register("to_score", ROWS)
-    database.register("orders", ORDERS)
-    rows = database.sql(model.sql(tables={"population": "to_score"})).df().sort_values("customer_id")
+    rows = by_sql(model.sql(tables={"population": "to_score"}), to_score=ROWS, orders=ORDERS).sort_values("customer_id")
     assert list(rows) == [*ROWS, *model.sentences]
     assert np.allclose(model.predict(rows, precomputed=True).probability, expected.probability)
 

@@ -36,7 +36,7 @@ def check_leaks(inputs: Mapping[str, NDArray], y: NDArray, target: str, classify
 def _roughness(values: NDArray, y: NDArray, classify: bool) -> float:
     """How much the target changes between rows with neighbouring values. It costs one sort, and is low for a leak."""
     steps = np.diff(y[np.argsort(pd.factorize(values)[0] if values.dtype == object else values, kind="stable")])
-    return np.count_nonzero(steps) if classify else np.sum(steps**2)
+    return float(np.count_nonzero(steps) if classify else np.sum(steps**2))
 
 
 def _explained(values: NDArray, y: NDArray, classify: bool) -> float:

@@ -88,7 +88,7 @@ class OneRow:
         }
         for path, items, codes, picks, places in self._sweeps:
             values[places] = reduce(items, ranges[path], codes)[picks]
-        if self._times:
+        if self._times and scope.now is not None:
             values[self._times] = (scope.now - values[self._times]) / DAY
 
         def store(aggregate: Aggregate, _: slice, result: Array) -> None:

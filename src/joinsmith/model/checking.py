@@ -1,16 +1,16 @@
 """The checks of a task's data, which `check` and `fit` share."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 from joinsmith.diagnose.check_joins import check_joins
 from joinsmith.diagnose.check_leaks import check_leaks
 from joinsmith.features.schema import POPULATION
-from joinsmith.features.terms import Column, Feature
+from joinsmith.features.terms import Column
 from joinsmith.features.wording import sentence
 from joinsmith.learn import Settings
 from joinsmith.model.budget import Budget
 from joinsmith.model.counts import thread_count
-from joinsmith.model.inputs import Columns, input_columns, own_features, take
+from joinsmith.model.inputs import Inputs, take
 from joinsmith.model.training import Training
 from joinsmith.model.validation import plan_validation
 from joinsmith.store.evidence import Matches
@@ -26,24 +26,23 @@ def check(training: Training) -> tuple[Matches, ...]:
     sample = training.sample(LEAK_ROWS)
     settings = Settings(learners=("windows",), max_features=PROBES, threads=thread_count(None))
     probes = training.learn(sample, settings, Budget.starting_now(None), 1)
-    features, rows = [*own_features(training.schema, probes), *probes], training.rows.take(sample)
-    values = training.database.evaluate([feature.term for feature in features], rows)
-    return _check_sample(training, features, input_columns(training.schema, rows, features, values))
+    return _check_sample(training, training.inputs(probes, settings.threads, sample))
 
 
-def check_fitted(training: Training, features: Sequence[Feature], columns: Columns) -> tuple[Matches, ...]:
-    """Warn of poor joins, and of inputs that look like leaks. `columns` holds the inputs of every row."""
-    return _check_sample(training, features, take(columns, training.sample(LEAK_ROWS)))
+def check_fitted(training: Training, inputs: Inputs) -> tuple[Matches, ...]:
+    """Warn of poor joins, and of inputs that look like leaks. `inputs` are those of every row."""
+    return _check_sample(training, replace(inputs, columns=take(inputs.columns, training.sample(LEAK_ROWS))))
 
 
-def _check_sample(training: Training, features: Sequence[Feature], columns: Columns) -> tuple[Matches, ...]:
+def _check_sample(training: Training, inputs: Inputs) -> tuple[Matches, ...]:
     schema, sample = training.schema, training.sample(LEAK_ROWS)
     tables = {POPULATION: training.rows, **training.tables}
     matches = check_joins(training.database, tables, training.rows.take(sample[:MATCH_ROWS]))
+    features = (*inputs.own, *inputs.features)
     derived = {feature.name: feature.term for feature in features if feature.term != Column((), feature.name)}
     named = {
         f"the feature [{sentence(schema, derived[name])}]" if name in derived else f'the column "{name}"': values
-        for name, values in columns.items()
+        for name, values in inputs.columns.items()
     }
     check_leaks(named, training.y[sample], schema.target, classify=training.target.kind != "regression")
     return matches

@@ -12,12 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from joinsmith.errors import collect_warnings
-from joinsmith.features.terms import Feature
 from joinsmith.learn.settings import LEARNERS, Settings
 from joinsmith.model.budget import Budget, Duration
 from joinsmith.model.checking import check_fitted
 from joinsmith.model.counts import whole_number
-from joinsmith.model.inputs import Columns, input_columns, own_features, take
+from joinsmith.model.inputs import Columns, Inputs, take
 from joinsmith.model.model import Model
 from joinsmith.model.options import learner_settings
 from joinsmith.model.profiles import profile
@@ -73,14 +72,6 @@ def fit_record(task: Task, settings: Settings, budget: Budget, pipelines: int | 
 
 
 @dataclass(frozen=True)
-class _Inputs:
-    own: tuple[Feature, ...]
-    features: tuple[Feature, ...]
-    columns: Columns
-    """For every row."""
-
-
-@dataclass(frozen=True)
 class _Run:
     training: Training
     plan: Plan
@@ -95,7 +86,7 @@ class _Run:
             judged = final = self._learn(plan.search, 0.25 if relearn else 0.45)
             if relearn and self.budget.left > 2:
                 final = self._learn(np.arange(len(y)), 0.4)
-        matches = check_fitted(training, [*final.own, *final.features], final.columns)
+        matches = check_fitted(training, final)
         with self._timing("model"):
             ranking = self._rank(judged.columns, advisor)
             ensemble, validation = self._choose(judged, ranking, count)
@@ -117,15 +108,11 @@ class _Run:
         schema, target = training.schema, training.target
         return Record(training.task, schema, target, final.own, final.features, evidence, ensemble.to_files())
 
-    def _learn(self, rows: NDArray, share: float) -> _Inputs:
+    def _learn(self, rows: NDArray, share: float) -> Inputs:
         training = self.training
         if training.schema.joins:
             log.info("Learning features from %s rows", f"{len(rows):,}")
-        features = training.learn(rows, self.settings, self.budget, share)
-        own = own_features(training.schema, features)
-        terms = [feature.term for feature in (*own, *features)]
-        values = training.database.evaluate(terms, training.rows, self.settings.threads)
-        return _Inputs(own, features, input_columns(training.schema, training.rows, [*own, *features], values))
+        return training.inputs(training.learn(rows, self.settings, self.budget, share), self.settings.threads)
 
     def _rank(self, columns: Columns, advisor: str | None) -> Ranking:
         training, kind = self.training, self.training.target.kind
@@ -136,7 +123,7 @@ class _Run:
         advice = None if advisor is None else ask(advisor, columns, y, kind, seconds)
         return recommend(training.text, kind, advice=advice, shape=Shape.of(columns, y))
 
-    def _choose(self, inputs: _Inputs, ranking: Ranking, count: int | None) -> tuple[Ensemble, Validation]:
+    def _choose(self, inputs: Inputs, ranking: Ranking, count: int | None) -> tuple[Ensemble, Validation]:
         training, plan, target = self.training, self.plan, self.training.target
 
         def search(pipelines: list[Pipeline], columns: Columns, count: int | None, share: float) -> Ensemble:

@@ -1,16 +1,24 @@
 """What the estimators are given: the population's own columns, then the learned features."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from joinsmith.features.naming import names
 from joinsmith.features.schema import POPULATION, Schema
 from joinsmith.features.terms import Column, Feature, column_terms, is_category
-from joinsmith.features.wording import names
 
 Columns = dict[str, NDArray]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    own: tuple[Feature, ...]
+    features: tuple[Feature, ...]
+    columns: Columns
 
 
 def own_features(schema: Schema, learned: Sequence[Feature]) -> tuple[Feature, ...]:

@@ -11,9 +11,12 @@ BINS = 10
 def profile(values: NDArray, y: NDArray, target: Target) -> Profile:
     """Bin the feature by its quantiles. Of many classes, follow the one whose share varies most between the bins."""
     known = ~np.isnan(values)
-    edges = np.unique(values[known])
-    if len(edges) > BINS:
-        edges = np.unique(np.quantile(values[known], np.linspace(0, 1, BINS + 1)[1:], method="lower"))
+    edges = levels = np.unique(values[known])
+    if len(levels) > BINS:
+        quantiles = np.quantile(values[known], np.linspace(0, 1, BINS + 1)[1:], method="lower")
+        # A value that fills a bin by itself shares it with no lower one.
+        frequent = levels.searchsorted(quantiles[1:][np.diff(quantiles) == 0])
+        edges = np.union1d(quantiles, levels[frequent[frequent > 0] - 1])
     bins = np.searchsorted(edges, values)  # NaN sorts last, into a bin of its own
     members = [np.flatnonzero(bins == each) for each in np.unique(bins)]
     of_class = None

@@ -15,6 +15,7 @@ from joinsmith.features.terms import Feature
 from joinsmith.learn import Settings, learn_features
 from joinsmith.model.budget import Budget
 from joinsmith.model.compiling import seconds_compiling
+from joinsmith.model.inputs import Inputs, input_columns, own_features
 from joinsmith.model.target import encode_target
 from joinsmith.sources import read_task
 from joinsmith.store.evidence import Target
@@ -54,6 +55,12 @@ class Training:
             # On first use, compiling may have taken the search's time. It then gets another turn.
             if deadline is None or compiling < 1 or time.monotonic() < deadline:
                 return tuple(features)
+
+    def inputs(self, features: tuple[Feature, ...], threads: int, rows: NDArray | None = None) -> Inputs:
+        """What the estimators are given, for some of the rows or for all."""
+        own, table = own_features(self.schema, features), self.rows if rows is None else self.rows.take(rows)
+        values = self.database.evaluate([feature.term for feature in (*own, *features)], table, threads)
+        return Inputs(own, features, input_columns(self.schema, table, [*own, *features], values))
 
     def sample(self, size: int) -> NDArray:
         """The positions of some rows, in a random order."""

@@ -8,14 +8,15 @@ from joinsmith.features.schema import Path, Schema
 from joinsmith.report.plots import cut, short
 from joinsmith.store.evidence import Matches
 
-_WIDTH, _HEIGHT, _COLUMN, _ROW = 170, 46, 400, 62
+_WIDTH, _HEIGHT, _COLUMN, _ROW = 232, 86, 264, 100
 _BOX = Markup(
     '<g transform="translate({},{})"><title>{}</title><rect class="{}" width="{}" height="{}" rx="6"/>'
-    '<text class="name" x="10" y="19">{}</text><text x="10" y="36">{}</text></g>'
+    '<text class="name" x="10" y="21">{}</text>{}</g>'
 )
-_EDGE = Markup(
-    '<g><title>{}</title><path d="M{},{} h14 V{} H{}"/>'
-    '<text x="{x}" y="{above}">{keys}</text><text class="rate" x="{x}" y="{below}">{rate}</text></g>'
+_LINE = Markup('<text class="{}" x="10" y="{}">{}</text>')
+_EDGE = Markup('<path d="M{},{} h16 V{} h16"/>')
+_SVG = Markup(
+    '<svg class="schema" width="{0}" height="{1}" viewBox="-1 -1 {0} {1}" role="img" aria-label="schema">{2}</svg>'
 )
 
 
@@ -23,20 +24,31 @@ def schema_diagram(schema: Schema, matches: Sequence[Matches]) -> Markup:
     rows: dict[Path, int] = {(): 0}
     for path in schema.paths():
         rows[path] = max(rows.values()) + (path != schema.children(path[:-1])[0])
-    parts = []
+    parts = [_box(schema, (), 0, [("", "one row per prediction"), ("", _time(schema, ()))])]
     for each in matches:
-        path, join = each.path, schema.joins[each.path[-1]]
-        start, y = (len(path) - 1) * _COLUMN + _WIDTH, rows[path] * _ROW + _HEIGHT // 2
-        keys = ", ".join(left if left == right else f"{left} = {right}" for left, right in join.on) or "every row"
-        rate = f"{each.rate:.0%} match" + (f", {short(each.mean)} rows on average" if schema.grain(path) else "")
-        line = (start, rows[path[:-1]] * _ROW + _HEIGHT // 2, y, len(path) * _COLUMN)
-        parts.append(_EDGE.format(keys, *line, x=start + 22, above=y - 6, below=y + 15, keys=cut(keys, 32), rate=rate))
-    for path, row in rows.items():
-        name, time = schema.name(path), schema.table(path).time
-        kind = [] if not path else ["to one" if schema.joins[path[-1]].to_one else "to many"]
-        note = ", ".join([*kind, "no time" if time is None else f"time: {time}"])
-        place = (len(path) * _COLUMN, row * _ROW)
-        parts.append(_BOX.format(*place, name, "" if path else "root", _WIDTH, _HEIGHT, cut(name, 20), cut(note, 26)))
+        path = each.path
+        middles = (rows[end] * _ROW + _HEIGHT // 2 for end in (path[:-1], path))
+        parts.append(_EDGE.format((len(path) - 1) * _COLUMN + _WIDTH, *middles))
+        parts.append(_box(schema, path, rows[path], _notes(schema, each)))
     width, height = max(map(len, rows)) * _COLUMN + _WIDTH + 2, max(rows.values()) * _ROW + _HEIGHT + 2
-    svg = Markup('<svg class="schema" width="{0}" height="{1}" viewBox="-1 -1 {0} {1}" role="img">{2}</svg>')
-    return svg.format(width, height, Markup().join(parts))
+    return _SVG.format(width, height, Markup().join(parts))
+
+
+def _notes(schema: Schema, matches: Matches) -> list[tuple[str, str]]:
+    path, join = matches.path, schema.joins[matches.path[-1]]
+    keys = ", ".join(left if left == right else f"{left} = {right}" for left, right in join.on) or "every row"
+    rate = f"{matches.rate:.0%} match" + (f", mean {short(matches.mean)} rows" if schema.grain(path) else "")
+    return [("", f"to {'one' if join.to_one else 'many'} on {keys}"), ("", _time(schema, path)), ("rate", rate)]
+
+
+def _time(schema: Schema, path: Path) -> str:
+    time = schema.table(path).time
+    return "no time column" if time is None else f"time: {time}"
+
+
+def _box(schema: Schema, path: Path, row: int, notes: list[tuple[str, str]]) -> Markup:
+    name = schema.name(path)
+    lines = Markup().join(_LINE.format(style, 40 + 17 * i, cut(text, 32)) for i, (style, text) in enumerate(notes))
+    whole = "\n".join([name, *(text for _, text in notes)])
+    place = len(path) * _COLUMN, row * _ROW
+    return _BOX.format(*place, whole, "" if path else "root", _WIDTH, _HEIGHT, cut(name, 24), lines)

@@ -10,7 +10,7 @@ from joinsmith.store.evidence import Bin, Point, Profile
 
 _TEXT = Markup('<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>')
 _GRID = Markup('<line class="grid" x1="{:.1f}" y1="{:.1f}" x2="{:.1f}" y2="{:.1f}"/>')
-_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 16, 10, 40
+_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 20, 10, 42
 
 
 def short(value: float) -> str:
@@ -61,11 +61,10 @@ class _Axes:
             parts.append(_GRID.format(_LEFT, self.y(tick), self.width - _RIGHT, self.y(tick)))
             parts.append(_TEXT.format(_LEFT - 6, self.y(tick) + 4, "end", short(tick)))
         for place, label in [(tick, short(tick)) for tick in self.xs] if labels is None else labels:
-            parts.append(_TEXT.format(self.x(place), floor + 15, "middle", label))
+            parts.append(_TEXT.format(self.x(place), floor + 19, "middle", label))
         parts.append(_TEXT.format((_LEFT + self.width - _RIGHT) / 2, self.height - 6, "middle", across))
-        parts.append(
-            Markup('<g transform="rotate(-90)">{}</g>').format(_TEXT.format(-floor / 2, 12, "middle", cut(up, 22)))
-        )
+        title = _TEXT.format(-self.height / 2, 12, "middle", cut(up, self.height // 8))
+        parts.append(Markup('<g transform="rotate(-90)">{}</g>').format(title))
         return Markup('<svg class="plot" viewBox="0 0 {} {}" role="img" aria-label="{} against {}">{}</svg>').format(
             self.width, self.height, up, across, Markup().join(parts + marks)
         )
@@ -98,7 +97,7 @@ def residual_plot(bins: Sequence[tuple[float, float, float, float]]) -> Markup:
 def profile_plot(profile: Profile, measure: str) -> Markup:
     """A bar for each bin of a feature, against a dashed line at the mean of all the rows."""
     bins = profile.bins
-    axes = _Axes((0, len(bins)), ticks([0, *(each.mean for each in bins)], 3), height=150)
+    axes = _Axes((0, len(bins)), ticks([0, *(each.mean for each in bins)], 3), height=160)
     bar = Markup('<rect class="{}" x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"><title>{}</title></rect>')
     marks = []
     for i, each in enumerate(bins):
