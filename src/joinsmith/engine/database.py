@@ -10,6 +10,7 @@ import pyarrow as pa
 from joinsmith.engine.aggregate import RangedGroup, aggregate_values, plan
 from joinsmith.engine.columns import Columns
 from joinsmith.engine.scope import Scope
+from joinsmith.engine.serving import OneRow
 from joinsmith.engine.tables import Tables
 from joinsmith.engine.threads import Array, in_threads, kernel
 from joinsmith.features.schema import POPULATION, Path, Schema
@@ -50,8 +51,11 @@ class Database:
         for group in program.groups:
             if isinstance(group, RangedGroup):
                 group.kept = group.items(Scope(self.tables, aggregate_values, group.path, None))
+        one_row = OneRow(terms, program.groups)
 
         def evaluate(rows: pa.Table) -> Array:
+            if rows.num_rows == 1:
+                return one_row.run(self.scope(rows))
             return program.run(self.scope(rows), 1, np.empty((len(terms), rows.num_rows), np.float32)).T
 
         columns = self.schema.tables[POPULATION].columns
