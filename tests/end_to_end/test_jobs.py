@@ -115,7 +115,8 @@ def test_weekly_demand_of_2000_series_at_several_leads():
         ],
         validation={"gap": "4w"},
     )
-    model = js.fit(task, **OPTIONS)
+    with pytest.warns(js.JoinsmithWarning, match="promotions matches few rows"):
+        model = js.fit(task, **OPTIONS)
 
     error = root_mean_squared_error(test.demand, model.predict(test).prediction)
     moving_average = root_mean_squared_error(test.demand, units[test.item, 35:43].mean(axis=1))

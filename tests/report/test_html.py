@@ -49,9 +49,10 @@ onload = () => {
 @pytest.fixture(scope="module", params=TARGETS)
 def model(request):
     task = js.Task(**settings(ROWS.assign(leaves=TARGETS[request.param]), ORDERS.astype({"customer_id": str})))
-    with pytest.MonkeyPatch.context() as patch, pytest.warns(js.JoinsmithWarning):
+    with pytest.MonkeyPatch.context() as patch:
         use_one_lightgbm(patch)
-        return js.fit(task, learners="windows", max_features=12, threads=1)
+        with pytest.warns(js.JoinsmithWarning):
+            return js.fit(task, learners="windows", max_features=12, threads=1)
 
 
 def words(page):

@@ -70,6 +70,8 @@ def _cause(schema: Schema, path: Path, tables: dict[str, pa.Table]) -> str:
                 f'{join.left}."{left}" has values like {_examples(absent)}, and {join.right}."{right}" like'
                 f" {_examples(others)}. Check that these columns hold the same keys, spelt alike."
             )
+    if schema.clocked(path) and len(join.on) > 1:
+        return f"Each key agrees, so check that they are paired as meant, and the times of {join.right}."
     if schema.clocked(path):
         return f"Its keys agree, so check the times of {join.right}, and the join's horizon and memory."
     return "Check its keys for nulls, and that they are paired as meant."

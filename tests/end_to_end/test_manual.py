@@ -1,0 +1,51 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import joinsmith as js
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_of_the_manual_leads_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_as_written(tmp_path):
+    (tmp_path / "scripts").symlink_to(ROOT / "scripts")
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    programs, printed = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}, ""
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8"), re.DOTALL)
+    for language, block in blocks:
+        if language in programs:
+            command = [*programs[language], block]
+            printed = subprocess.check_output(command, cwd=tmp_path, env=environment, encoding="utf-8")
+        else:
+            source = (tmp_path / "shop" / "task.toml").read_text(encoding="utf-8") if language == "toml" else printed
+            assert [line for line in block.splitlines() if line not in source] == []
+
+    validation = js.load(tmp_path / "shop" / "again.joinsmith").validation
+    assert validation.score == pytest.approx(0.92, abs=0.02)
+    assert validation.own_columns_score == pytest.approx(0.5, abs=0.05)
+    direct, through_sql = (
+        pd.read_csv(tmp_path / "shop" / name, index_col="customer_id").probability.sort_index()
+        for name in ("scores.csv", "scores-from-sql.csv")
+    )
+    assert len(direct) == 1_200
+    np.testing.assert_allclose(through_sql, direct, atol=0.01)
+    assert float(re.search(r"'probability': ([^}]+)", printed)[1]) == pytest.approx(direct[5007])
