@@ -58,7 +58,7 @@ class Moment:
     """The tables as one population row sees them. A `match` maps each path so far to its row."""
 
     def __init__(self, schema, tables, row):
-        self.schema, self.tables = schema, tables
+        self.schema, self.tables, self.origin = schema, tables, row
         population = schema.tables[POPULATION]
         self.now = row[population.time] if population.time else population.constant_time
 

@@ -124,7 +124,12 @@ def start_spark(folder, cluster=True):
 
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable, "SPARK_HOME": _find_spark_home()}
     os.environ["SPARK_WORKER_DIR"] = str(folder)
+    frugal = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"  # Short jobs repay no more.
     settings = {
+        "spark.driver.extraJavaOptions": frugal,
+        "spark.executor.extraJavaOptions": frugal,
+        "spark.python.authenticate.socketTimeout": "300s",  # On a busy machine, Python takes long to start.
+        "spark.network.timeout": "600s",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": "1g" if cluster else "3g",
         "spark.ui.enabled": "false",

@@ -1,6 +1,7 @@
 """What must hold of every feature, on any schema."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 from hypothesis import given
@@ -40,9 +41,9 @@ def test_deleting_or_changing_what_is_not_yet_visible_changes_no_bit(case):
     # Sums of these are rounded, so they show any change in the order of the additions.
     tables = {name: noisy(rng, case.schema, name, table) for name, table in case.tables.items()}
     before = Database(case.schema, tables).evaluate(case.terms, case.rows)
+    records = {name: naive.records(table) for name, table in tables.items()}
     for position, row in list(enumerate(naive.records(case.rows)))[:2]:
-        moment = naive.Moment(case.schema, tables, row)
-        other = {name: another_future(rng, moment, name, table) for name, table in tables.items()}
+        other = another_future(rng, naive.Moment(case.schema, records, row))
         after = Database(case.schema, other).evaluate(case.terms, case.rows)
         assert bits(after[position]) == bits(before[position])
 
@@ -56,25 +57,40 @@ def noisy(rng, schema, name, table):
     return to_arrow(schema, name, records)
 
 
-def another_future(rng, moment, name, table):
-    """The table with all that a moment cannot see yet deleted, changed or added to."""
-    schema, settings = moment.schema, moment.schema.tables[name]
+def another_future(rng, moment):
+    """The tables with all that a moment cannot see yet deleted, changed or added to."""
+    schema = moment.schema
+    # Rows that have expired were visible once, so the guarantee is not about them.
+    joins = tuple(replace(join, memory=None) for join in schema.joins)
+    lasting = {name: replace(table, until=None) for name, table in schema.tables.items()}
+    ever = naive.Moment(replace(schema, tables=lasting, joins=joins), moment.tables, moment.origin)
+    seen = {id(match[path]) for path in schema.paths() for match in ever.matches(path, {(): moment.origin})}
+    return {
+        name: to_arrow(schema, name, [new for row in rows for new in altered(rng, moment, name, row, id(row) in seen)])
+        for name, rows in moment.tables.items()
+    }
+
+
+def altered(rng, moment, name, row, seen):
+    """The rows that take one row's place."""
+    schema, table = moment.schema, moment.schema.tables[name]
     joins = [join for join in schema.joins if join.right == name]
-    keys = {right for join in joins if join.to_one for _, right in join.on}
-    # The first time that no join to this table can see. A row with no prediction time sees no time at all.
     soon = (moment.now or 0) + 1
+    if seen:
+        hidden = [column for column in row if moment.now is not None and moment.hidden(table, row, column)]
+        dates = [column for column in hidden if table.columns[column].kind == "time"]
+        values = {
+            column: rng.choice([None, soon, soon + 10**12] if column in dates else [None, 0.5]) for column in hidden
+        }
+        return [row | values]
+    unique = {right for join in joins if join.to_one for _, right in join.on}
+    # The first time that no join to this table can see. A row with no prediction time sees no time at all.
     unseen = soon - min(join.horizon for join in joins)
-    changed = []
-    for record in naive.records(table):
-        time = record[settings.time] if settings.time else None
-        if settings.time and (time is None or moment.now is None or time >= unseen):
-            for _ in range(rng.choice([0, 1] if keys else [0, 1, 3])):
-                fresh = {column: random_value(rng, schema, name, column, STARTS[0]) for column in record}
-                late = {settings.time: unseen + rng.choice([0, 1, 10**12])}
-                changed.append(fresh | {key: record[key] for key in keys} | late)
-            continue
-        for column, type_ in settings.columns.items():
-            if moment.now is not None and moment.hidden(settings, record, column):
-                record[column] = soon + rng.choice([0, 10**12]) if type_.kind == "time" else rng.random()
-        changed.append(record)
-    return to_arrow(schema, name, changed)
+    if table.time and (row[table.time] is None or moment.now is None or row[table.time] >= unseen):
+        kept = {key: row[key] for key in unique} | {table.time: unseen + rng.choice([0, 1, 10**12])}
+    else:  # It hangs below a row that is not visible, or below none, and stays there.
+        kept = {key: row[key] for key in [*(right for join in joins for _, right in join.on), table.time] if key}
+    return [
+        {column: random_value(rng, schema, name, column, STARTS[0]) for column in row} | kept
+        for _ in range(rng.choice([0, 1] if unique else [0, 1, 3]))
+    ]

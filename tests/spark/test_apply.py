@@ -7,7 +7,11 @@ import pytest
 
 import joinsmith as js
 from joinsmith.errors import JoinsmithError, JoinsmithWarning
+from joinsmith.features.schema import DAY, ColumnType, Join, Schema, Table
+from joinsmith.features.terms import AGGREGATIONS, Aggregate, Feature, Window
 from joinsmith.sources import subsets
+from joinsmith.sql import query
+from tests.features.shop import AMOUNT, NUMBER
 from tests.retailer import retailer, settings
 
 pytestmark = pytest.mark.spark
@@ -55,6 +59,10 @@ def local(frames, remote):
     return remote["population"].toArrow(), {name: frames[name] for name in ("orders", "customers")}
 
 
+def plan(frame):
+    return frame._jdf.queryExecution().executedPlan().toString()
+
+
 def assert_same(actual, expected):
     assert actual.column_names == expected.column_names
     for name in expected.column_names:
@@ -79,8 +87,20 @@ def test_predictions_are_made_on_the_executors_in_several_partitions(model, remo
         for method in ("toArrow", "toPandas", "toLocalIterator"):
             patch.delattr(type(rows), method)
         predicted = model.predict(rows)
-    assert "SinglePartition" not in predicted._jdf.queryExecution().executedPlan().toString()
+    assert "SinglePartition" not in plan(predicted)
     assert_same(predicted.toArrow(), model.predict(local[0], tables=local[1]))
+
+
+def test_a_series_with_no_key_is_not_forced_into_one_partition(spark, remote):
+    times = {"time": ColumnType("time", "zoned")}, {"placed": ColumnType("time", "zoned"), "amount": NUMBER}
+    tables = {"population": Table(times[0], "time"), "orders": Table(times[1], "placed")}
+    schema = Schema(tables, (Join("population", "orders", (), memory=DAY),), "leaves")
+    features = [Feature(f"f_{how}", Aggregate((0,), how, AMOUNT, Window(latest=3)), "", 0) for how in AGGREGATIONS]
+    for name in tables:
+        remote[name].createOrReplaceTempView(name)
+    steps = plan(spark.sql(query(schema, features, "spark")))
+    assert "Window" in steps
+    assert "SinglePartition" not in steps
 
 
 def test_tables_that_are_not_in_spark_are_sent_there(model, remote, local):

@@ -1,3 +1,5 @@
+import os
+import shutil
 from functools import partial
 
 import pytest
@@ -18,3 +20,10 @@ def engine(request):
     server = {"postgres": "postgres_url", "spark": "spark"}.get(request.param)
     run = getattr(warehouses, f"run_{request.param}")
     return request.param, partial(run, request.getfixturevalue(server)) if server else run
+
+
+@pytest.fixture
+def dbt(monkeypatch):
+    """The program, which the environment variable DBT may name, with its usage tracking off."""
+    monkeypatch.setenv("DO_NOT_TRACK", "1")
+    return shutil.which(os.environ.get("DBT", "dbt")) or pytest.skip("dbt-duckdb is not installed")

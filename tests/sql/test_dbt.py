@@ -1,8 +1,6 @@
-"""The dbt files, built by dbt-duckdb. The environment variable DBT may name its program."""
+"""The dbt files, built by dbt-duckdb."""
 
 import json
-import os
-import shutil
 import subprocess
 from datetime import datetime
 
@@ -31,8 +29,7 @@ TABLES = {
 
 
 @pytest.mark.dbt
-def test_dbt_builds_the_features_and_stops_at_a_repeated_key(tmp_path):
-    program = shutil.which(os.environ.get("DBT", "dbt")) or pytest.skip("dbt-duckdb is not installed")
+def test_dbt_builds_the_features_and_stops_at_a_repeated_key(tmp_path, dbt):
     (tmp_path / "models").mkdir()
     for name, text in dbt_files(SHOP, FEATURES, "churn features", relations=RELATIONS).items():
         (tmp_path / "models" / name).write_text(text, encoding="utf-8")
@@ -45,8 +42,7 @@ def test_dbt_builds_the_features_and_stops_at_a_repeated_key(tmp_path):
             database.execute(f"CREATE TABLE {name} AS FROM given")
 
     def build():
-        environment = os.environ | {"DO_NOT_TRACK": "1"}
-        return subprocess.run([program, "build"], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        return subprocess.run([dbt, "build"], cwd=tmp_path, capture_output=True, text=True)
 
     first = build()
     assert first.returncode == 0, first.stdout

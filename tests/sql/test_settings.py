@@ -10,6 +10,7 @@ import pytest
 
 from joinsmith.engine import Database
 from joinsmith.features.schema import POPULATION
+from joinsmith.features.terms import Aggregate, Column, Since
 from joinsmith.sources import read_task
 from joinsmith.task import Task
 from tests.cases import Case, Terms, disagreements
@@ -84,16 +85,62 @@ def day_offsets(rng):
     return tables, settings, {"target": "bad", "joins": [{"left": POPULATION, "right": "loans", "on": {"id": "id"}}]}
 
 
+def read(stored, settings, options):
+    sections = {name: {"source": stored[name], **section} for name, section in settings.items()}
+    with warnings.catch_warnings(action="ignore"):  # of the nulls and infinities
+        return read_task(Task(population=sections.pop(POPULATION), tables=sections, **options))
+
+
 @pytest.mark.parametrize("job", [history_and_zones, day_offsets])
 def test_sql_reads_stored_tables_as_fit_does(engine, job, monkeypatch):
     rng = random.Random(0)
     stored, settings, options = job(rng)
     stored[POPULATION] = stored[POPULATION].filter(stored[POPULATION][options["target"]].is_valid())
-    sections = {name: {"source": stored[name], **section} for name, section in settings.items()}
-    with warnings.catch_warnings(action="ignore"):  # of the nulls and infinities
-        data = read_task(Task(population=sections.pop(POPULATION), tables=sections, **options))
+    data = read(stored, settings, options)
     monkeypatch.setattr(TermsOfData, "values", {POPULATION: data.population, **data.tables})
     terms = [TermsOfData(rng, data.schema).aggregate() for _ in range(TERMS[engine[0]])]
     case = Case(data.schema, data.tables, data.population, terms, 0, 1)
     expected = Database(data.schema, data.tables).evaluate(terms, data.population)
     assert disagreements(case, sql_features(case, *engine, stored), expected) == []
+
+
+def test_no_setting_lets_the_future_in_on_any_route(engine):
+    """The prediction is at noon in UTC, which is 13:00 in Berlin. Each 100 is a value that must stay unseen."""
+    noon = pa.array([datetime(2024, 3, 10, 12)] * 2, pa.timestamp("us", "UTC"))
+    cards = {
+        "id": [1, 1, 1, 1],
+        "card": [1, 2, 3, 4],
+        "since": ["01.03.2024 00:00", "10.03.2024 13:00", "10.03.2024 13:01", "01.03.2024 00:00"],
+        "ends": [None, "10.03.2024 13:01", None, "10.03.2024 13:00"],
+        "due": ["12.03.2024 13:00"] * 4,
+        "paid": ["09.03.2024 13:00", "10.03.2024 13:01", None, None],
+        "limit": [1, 2, 100, 100],
+    }
+    minutes = [-1440, -1439, 1, -5000, -5000]
+    payments = {"card": [1, 1, 1, 3, 4], "at": [datetime(2024, 3, 10, 13) + timedelta(minutes=n) for n in minutes]}
+    payments |= {"loss": [1, 100, 100, 100, 100], "amount": [1, 2, 100, 100, 100]}
+    stored = {POPULATION: pa.table({"id": [1, 1], "at": noon, "loss": [0.5, 2.5]})}
+    stored |= {"cards": pa.table(cards), "payments": pa.table(payments)}
+    berlin = {"timezone": "Europe/Berlin"}
+    settings = {
+        POPULATION: {"time": "at"},
+        "cards": {"time": "since", "until": "ends", "planned": ["due"], "date_format": "%d.%m.%Y %H:%M"} | berlin,
+        "payments": {"time": "at"} | berlin,
+    }
+    joins = [
+        {"left": POPULATION, "right": "cards", "on": {"id": "id"}},
+        {"left": "cards", "right": "payments", "on": {"card": "card"}},
+    ]
+    data = read(stored, settings, {"target": "loss", "label_delay": "1d", "joins": joins})
+    expected = {
+        Aggregate((0,), "sum", Column((0,), "limit")): 3,
+        Aggregate((0,), "min", Since(Column((0,), "due"))): -2,
+        Aggregate((0,), "min", Since(Column((0,), "paid"))): 1,
+        Aggregate((0, 1), "sum", Column((0, 1), "amount")): 3,
+        Aggregate((0, 1), "sum", Column((0, 1), "loss")): 1,
+        Aggregate((0,), "max", Aggregate((0, 1), "sum", Column((0, 1), "loss"))): 1,
+    }
+    case = Case(data.schema, data.tables, data.population, list(expected), 0, 1)
+    values = [list(expected.values())] * 2
+    assert Database(case.schema, case.tables).evaluate(case.terms, case.rows).tolist() == values
+    assert sql_features(case, *engine, stored).tolist() == values

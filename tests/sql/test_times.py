@@ -73,6 +73,15 @@ def test_the_calendar_of_a_spelled_wall_clock_time_is_that_of_its_instant(engine
     assert result.drop_columns("at").to_pylist() == [{"hour": 23, "weekday": 7, "day": 30, "month": 11}]
 
 
+@pytest.mark.parametrize("engine", ["duckdb", pytest.param("postgres", marks=pytest.mark.postgres)], indirect=True)
+def test_an_infinite_time_is_null(engine):
+    columns = [
+        (ColumnType("time", stored), ["infinity", "-infinity"], [datetime(1970, 1, 1)] * 2)
+        for stored in ("date", "zoned")
+    ]
+    assert errors(engine, columns) == [[None, None]] * 2
+
+
 def test_a_format_that_a_dialect_cannot_read_gives_a_warning():
     schema = Schema({POPULATION: Table({"day": ColumnType("time", "date", date_format="%Y-%j")})}, (), "target")
     with pytest.warns(JoinsmithWarning, match="cannot read %j"):

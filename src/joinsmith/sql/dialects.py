@@ -98,13 +98,15 @@ _DUCKDB = {
     **_calendar("{}(MAKE_TIMESTAMP(x))", hour="HOUR", weekday="ISODOW", day="DAY", month="MONTH"),
 }
 
+# 'infinity' often ends the current row of a history, as null does.
+_POSTGRES_TIME = "CASE WHEN ISFINITE({0}) THEN CAST(EXTRACT(EPOCH FROM {0}) * 1000000 AS BIGINT) END"
 _POSTGRES_UTC = "TIMEZONE('UTC', TO_TIMESTAMP(FLOOR(x / 1000000.000000)))"
 _POSTGRES = {
     "try_double": r"CAST(SUBSTRING(CAST(x AS TEXT) FROM '^ *[-+]?[0-9]*[.]?[0-9]+(?:[eE][-+]?[0-9]+)? *$') AS DOUBLE)",
     # A cast to REAL raises an error for a number that is too small, as for one that is too large.
     "finite_float32": "CASE WHEN ABS(x) < 1e-45 THEN 0 WHEN ABS(x) < 3.4028235e38 THEN CAST(x AS REAL) END",
-    "naive": "CAST(EXTRACT(EPOCH FROM CAST(x AS TIMESTAMP)) * 1000000 AS BIGINT)",
-    "zoned": "CAST(EXTRACT(EPOCH FROM CAST(x AS TIMESTAMPTZ)) * 1000000 AS BIGINT)",
+    "naive": _POSTGRES_TIME.format("CAST(x AS TIMESTAMP)"),
+    "zoned": _POSTGRES_TIME.format("CAST(x AS TIMESTAMPTZ)"),
     "local": "CAST(EXTRACT(EPOCH FROM TIMEZONE(zone, CAST('1970-01-01' AS TIMESTAMP) "
     "+ x * INTERVAL '1 MICROSECOND')) * 1000000 AS BIGINT)",
     "quotient": "x / y",
