@@ -1,17 +1,21 @@
+import socket
 import sqlite3
 import traceback
+import zipfile
 from contextlib import closing
 from datetime import datetime
 
 import duckdb
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 from adbc_driver_postgresql import dbapi
 
-from joinsmith.errors import JoinsmithError
+from joinsmith.errors import JoinsmithError, JoinsmithWarning
 from joinsmith.sources import read_task
 from joinsmith.sources.databases import open_database
-from joinsmith.task import Database
+from joinsmith.task import Database, Task
+from tests.retailer import TASK, write_retailer
 
 KEY = "123e4567-e89b-12d3-a456-426614174000"
 PEOPLE = pa.table({"id": [KEY, "other"], "y": [0, 1]})
@@ -119,3 +123,44 @@ def test_a_password_in_a_variable_needs_no_escaping(joined, postgres_url, monkey
     monkeypatch.setenv("SECRET", "a@b/c?d#e f")
     url = postgres_url.replace("tester:s3cret-word", "reader:${SECRET}")
     assert query(joined, url, "SELECT current_user AS id")["id"].to_pylist() == ["reader"]
+
+
+@pytest.mark.postgres
+def test_a_model_from_postgres_reads_like_files_and_holds_no_password(postgres_url, tmp_path, run, monkeypatch):
+    task = write_retailer(tmp_path)
+    orders = pyarrow.csv.read_csv(tmp_path / "orders.csv")
+    with dbapi.connect(postgres_url, autocommit=True) as connection, connection.cursor() as cursor:
+        cursor.adbc_ingest("Shop Orders", orders)
+        cursor.execute('ALTER TABLE "Shop Orders" ALTER amount TYPE NUMERIC(9, 2)')
+    task.write_text(TASK.replace('"orders.csv"', f'{{ url = "{postgres_url}", table = "Shop Orders" }}'))
+    model, rows = tmp_path / "model", tmp_path / "rows.csv"
+    said = [run("fit", task, "-o", model, "--learners", "windows", "--pipelines", 1, "--threads", 1, "--json")]
+    said += [run("check", task), run("sql", model), run("report", model, "-o", tmp_path / "report.html")]
+    said += [run("features", model, rows, "-o", tmp_path / "a.csv", code=2)]
+    assert "PGPASSWORD" in said[-1].err
+    monkeypatch.setenv("PGPASSWORD", "s3cret-word")
+    run("features", model, rows, "-o", tmp_path / "a.csv")
+    run("features", model, rows, "-o", tmp_path / "b.csv", "--table", f"orders={tmp_path / 'orders.csv'}")
+    assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
+    assert "s3cret" not in repr(said) + repr(Task.load(task)) + (tmp_path / "report.html").read_text()
+    with zipfile.ZipFile(model) as archive:
+        assert not any(b"s3cret" in archive.read(name) for name in archive.namelist())
+
+
+@pytest.mark.postgres
+def test_postgres_types_that_no_feature_reads_do_not_stop_the_others(joined, postgres_url):
+    text = """SELECT 'a' AS id, '{"a": 1}'::JSONB AS doc, ARRAY[1] AS list, INTERVAL '1 day' AS span,
+        TIME '12:00' AS clock, 'x'::BYTEA AS blob, '10.0.0.0/8'::CIDR AS net, 'NaN'::NUMERIC AS nan,
+        1::SMALLINT AS small, 0.5::REAL AS half, 1e-30::NUMERIC AS tiny, TIMETZ '12:00+02' AS zoned"""
+    with pytest.warns(JoinsmithWarning, match="is not read"):
+        row = query(joined, postgres_url, text).to_pylist()[0]
+    assert (row["net"], row["nan"], row["small"], row["half"], row["tiny"]) == ("10.0.0.0/8", None, 1, 0.5, 1e-30)
+
+
+@pytest.mark.postgres
+def test_a_refused_connection_is_named(joined):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"postgresql://tester:hunter2@127.0.0.1:{closed.getsockname()[1]}/shop"
+        with pytest.raises(JoinsmithError, match=r"events: cannot read postgresql://tester@127.*refused"):
+            query(joined, url, "SELECT 1")

@@ -79,7 +79,8 @@ def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding):
         ("", "the file is empty"),
         (HEADER, "the table is empty"),
         (CLEAN.replace("O'Neil", "Neil, O"), "line 3 of .* has 6 fields, but the header has 5"),
-        (CLEAN.replace("Größe,1", 'Größe,"1'), "row 1 of .* opens a quote"),
+        (CLEAN.replace("Größe,1", 'Größe,"1'), "line 2 of .* opens a quote"),
+        (CLEAN.replace("Größe", '"Größe').replace(",b,", ',"b",'), "line 2 of .* opens a quote"),
         (CLEAN.replace("name", "amount"), 'two columns are named "amount"'),
         (CLEAN.replace("1234.5", '"1,234"'), 'column "amount": row 1 holds "1,234".*decimal'),
         (GERMAN.replace("1.234,5", "1.234"), 'column "amount": row 1 holds "1.234".*decimal'),
@@ -158,3 +159,28 @@ def test_a_class_or_category_that_is_typed_in_two_ways_is_pointed_out(tmp_path, 
 def test_a_file_of_another_format_is_refused_by_name(tmp_path, name):
     with pytest.raises(JoinsmithError, match=f"population: .*{name}"):
         read(tmp_path / name, CLEAN)
+
+
+@pytest.mark.parametrize("text", ['two\nlines, and a "quote"', "long " * 40_000 + "text"], ids=["lines", "long"])
+def test_a_quoted_value_may_be_long_and_have_several_lines(tmp_path, text):
+    quoted = '"' + text.replace('"', '""') + '"'
+    assert read(tmp_path / "rows.csv", CLEAN.replace("O'Neil", quoted))["name"][1] == text
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1 000 000", "2'500", "3"], [1e6, 2500, 3]),
+        (["'007", "'008", "'009"], ["'007", "'008", "'009"]),
+        (["13.01.24", "0000-00-00", "02.01.24"], [datetime(2024, 1, 13), None, datetime(2024, 1, 2)]),
+        (["20-45-77", "40-11-62", "30-96-26"], ["20-45-77", "40-11-62", "30-96-26"]),
+    ],
+)
+def test_numbers_and_dates_are_told_from_codes_that_look_like_them(tmp_path, cells, values):
+    content = "time,x,y\n" + "".join(f"2024-03-10,{cell},{y}\n" for cell, y in zip(cells, [1, 0, 0], strict=True))
+    assert read(tmp_path / "rows.csv", content)["x"] == values
+
+
+def test_a_two_digit_year_in_the_far_future_is_pointed_out(tmp_path):
+    with pytest.warns(JoinsmithWarning, match="the year 55 is read as 2055"):
+        read(tmp_path / "rows.csv", "time,y\n13/01/55,1\n13/01/85,0\n13/01/99,0\n")

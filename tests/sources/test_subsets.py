@@ -111,3 +111,18 @@ def test_with_few_keys_training_takes_the_latest_rows_and_what_they_remember(joi
     first = data.target[0].as_py()
     assert data.target.to_pylist() == list(range(first, 20_000))
     assert first - 300 < data.tables["events"]["y"][0].as_py() <= first - 240
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_entities_with_much_history_are_spread_over_the_batches(joined):
+    people = pa.table({"id": [*range(2999), None], "y": [0, 1] * 1500})
+    task, held = joined(people, pa.table({"id": np.arange(60_000) % 300, "amount": np.ones(60_000)})), []
+
+    def prepare(tables):
+        held.append(tables["events"].num_rows)
+        return lambda rows: rows.select(["id"])
+
+    results = [result for _, result in in_batches(read_task(task).schema, task, people, prepare)]
+    assert pa.concat_tables(results)["id"].equals(people["id"])
+    assert sum(held) == 60_000
+    assert max(held) < 15_000

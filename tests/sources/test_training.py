@@ -1,5 +1,5 @@
 import uuid
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pandas as pd
@@ -211,3 +211,17 @@ def test_a_folder_or_glob_of_parquet_is_one_table(joined, tmp_path, pattern):
     assert read_task(joined(PEOPLE, tmp_path / pattern)).tables["events"].to_pydict() == {
         "id": [7, 8], "x": [1, 0.5], "shop": ["a", "b"], "new": [None, 3]
     }  # fmt: skip
+
+
+def test_a_frames_objects_keep_their_hours_and_gain_no_zone(joined):
+    def events(*times):
+        return read_task(joined(PEOPLE, pd.DataFrame({"id": [7, 8], "time": times}), now=TIMED, **TIMED)).tables
+
+    assert events(date(2024, 3, 9), NOON)["events"]["time"].to_pylist() == [datetime(2024, 3, 9), NOON]
+    with pytest.raises(JoinsmithError, match="has no zone, though other rows do"):
+        events(NOON.replace(tzinfo=UTC), NOON)
+
+
+def test_a_categorical_of_numbers_is_a_category(joined):
+    events = pd.DataFrame({"id": [7, 8] * 20, "store": pd.Categorical([3, 5] * 20)})
+    assert read_task(joined(PEOPLE, events)).schema.tables["events"].columns["store"].kind == "category"

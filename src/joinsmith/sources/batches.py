@@ -61,8 +61,7 @@ def _by_groups(
     schema: Schema, sources: subsets.Sources, raw: pa.Table, rows: pa.Table, prepare: Prepare
 ) -> Iterator[pa.Table]:
     """An entity's rows may lie anywhere, so they are computed together, kept on disk, and merged back into order."""
-    by = [(column, "ascending") for column in (sources.entity, schema.tables[POPULATION].time) if column]
-    waiting = pc.sort_indices(rows, by).to_numpy().astype(np.int64) if by else np.arange(rows.num_rows)
+    waiting = _by_entity(rows, sources.entity, schema.tables[POPULATION].time)
     # The first group is sized as if the rows reached everything, and later ones by what the rows so far did reach.
     size, done, cells = max(_FEWEST_ROWS, int(rows.num_rows * sources.share)), 0, 1
     pieces: list[list[tuple[np.ndarray, Path]]] = [[] for _ in range(0, max(rows.num_rows, 1), PIECE_ROWS)]
@@ -85,6 +84,15 @@ def _by_groups(
             results = pa.concat_tables(pa.ipc.open_file(path.read_bytes()).read_all() for _, path in piece)
             order = np.argsort(np.concatenate([part for part, _ in piece]))
             yield results.take(order) if results.num_columns else results
+
+
+def _by_entity(rows: pa.Table, entity: str | None, time: str | None) -> np.ndarray:
+    """The rows by entity and time. The entities are shuffled, since those with the most history often lie together."""
+    order = pc.sort_indices(rows[time]).to_numpy().astype(np.int64) if time else np.arange(rows.num_rows)
+    if entity is None:
+        return order
+    codes = pc.index_in(rows[entity], rows[entity].unique()).to_numpy()
+    return order[np.argsort(np.random.default_rng(0).permutation(rows.num_rows)[codes[order]], kind="stable")]
 
 
 def _save(table: pa.Table, path: Path) -> None:

@@ -117,6 +117,8 @@ def infer(values: Values, origin: Origin, kind: Kind | None, joined: bool = Fals
     if stored in ("date", "timestamp", "zoned"):
         if kind in ("number", "category"):
             raise origin.fail(f"it holds times, which cannot be read as a {kind}. Remove it from `types`.")
+        if "%y" in (format or "") and (year := pc.max(pc.year(values)).as_py() or 0) >= 2050:
+            warn(f"{origin}: the year {year % 100} is read as {year}. If it is {year - 100}, write four digits.")
         return ColumnType("time", stored, date_format=format, timezone=_zone(stored, origin)), values
     if kind == "time" and not origin.settings.time_unit:
         if values.null_count == len(values):

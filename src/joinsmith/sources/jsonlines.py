@@ -1,6 +1,5 @@
 """JSON Lines: one object for each row."""
 
-import io
 import json
 from pathlib import Path
 
@@ -8,13 +7,13 @@ import pyarrow as pa
 
 from joinsmith.errors import JoinsmithError
 from joinsmith.sources.numbers import cleaned, decimal_mark
-from joinsmith.sources.opened import Opened, from_objects, in_memory
+from joinsmith.sources.opened import Opened, from_objects, in_memory, open_text
 
 
 def open_json(path: Path, encoding: str) -> Opened:
     """This also reads one array of objects. Arrow's own reader is not used, since it drops the zones of times."""
-    with pa.input_stream(path) as stream:
-        text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding).read()
+    with open_text(path, encoding, newline=None) as file:
+        text = file.read()
     rows = []
     for number, line in enumerate([text] if text.lstrip().startswith("[") else text.split("\n"), start=1):
         try:

@@ -112,7 +112,7 @@ def _undecorate(text: Values) -> Values:
         (r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2"),
         (r"^([+-]?)\p{Sc}[\s\p{Zs}]*", r"\1"),
         (r"[\s\p{Zs}]*(\p{Sc}|%)$", ""),
-        (r"[\p{Zs}'’](\d{3})\b", r"\1"),
+        (r"\b[\p{Zs}'’](\d{3})\b", r"\1"),
     ):
         text = pc.replace_substring_regex(text, pattern, replacement)
     return text

@@ -1,8 +1,12 @@
 """What every kind of source looks like once it is open."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeAlias
+from datetime import datetime
+from pathlib import Path
+from typing import TextIO, TypeAlias
 
 import pyarrow as pa
 
@@ -11,6 +15,7 @@ Matching = Sequence[tuple[str, pa.Array]]
 """Columns, each with some values. A row is wanted if any of the columns holds one of its values."""
 MISSING = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "(null)", "none", "nil", "<na>", "\\n", "missing"]
 MISSING += ["-", "--", "–", "—", "?", ".", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"]
+MISSING += ["0000-00-00", "0000-00-00 00:00:00"]
 """What people and programs write where a number or a time is missing."""
 
 
@@ -31,6 +36,11 @@ class Opened:
 
     def read(self, names: list[str]) -> pa.Table:
         return concatenate(self.scan(names, None))
+
+
+def open_text(path: Path, encoding: str, newline: str | None = "") -> TextIO:
+    """A text file, which may be compressed."""
+    return io.TextIOWrapper(pa.input_stream(path), "utf-8-sig" if encoding == "utf-8" else encoding, newline=newline)
 
 
 def in_memory(table: pa.Table, spelled: bool = False, decimal: str | None = None) -> Opened:
@@ -66,17 +76,22 @@ def gathered(batches: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
 
 def from_objects(cells: Sequence[object]) -> Values:
     """A column of Python values, or of their text if they are of several types."""
-    try:
-        return pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        pass
+    with suppress(pa.ArrowException, OverflowError):
+        return _of_one_type(cells)
     filled = [None if _is_null(cell) else cell for cell in cells]
-    try:  # Numbers often come with a word for null among them.
-        return pa.array(
-            [None if isinstance(cell, str) and cell.strip().lower() in MISSING else cell for cell in filled]
-        )
-    except (pa.ArrowException, OverflowError):
-        return pa.array([None if cell is None else str(cell) for cell in filled], pa.string())
+    with suppress(pa.ArrowException, OverflowError):  # Numbers often come with a word for null among them.
+        return _of_one_type([None if str(cell).strip().lower() in MISSING else cell for cell in filled])
+    return pa.array([None if cell is None else str(cell) for cell in filled], pa.string())
+
+
+def _of_one_type(cells: Sequence[object]) -> Values:
+    values = pa.array(cells, from_pandas=True)
+    if len(values) > 1 and pa.types.is_temporal(values.type) and getattr(cells, "dtype", "O") == "O":
+        # Arrow gives every time the form of the first, and so drops hours and invents zones.
+        forms = {isinstance(cell, datetime) and (cell.tzinfo is None,) for cell in cells if not _is_null(cell)}
+        if len(forms) > 1:
+            raise pa.ArrowTypeError
+    return values
 
 
 def _is_null(cell: object) -> bool:

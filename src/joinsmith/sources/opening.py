@@ -12,6 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from joinsmith.errors import JoinsmithError, suggest
+from joinsmith.features.schema import POPULATION
 from joinsmith.sources.frames import open_frame
 from joinsmith.sources.jsonlines import open_json
 from joinsmith.sources.opened import Matching, Opened, concatenate, in_memory
@@ -28,9 +29,8 @@ def open_source(name: str, source: Source | None, settings: TableSettings, named
     """`named` are columns that the table should have. They help to find a file's header, and to spell it."""
     with _reading(name, source, settings):
         if source is None:
-            fix = (
-                f'A model does not save frames. Pass it again, as in tables={{"{name}": frame}} or --table {name}=FILE.'
-            )
+            again = f'Pass it again, as in tables={{"{name}": frame}} or --table {name}=FILE.'
+            fix = "Set its `source` in the task." if name == POPULATION else f"A model does not save frames. {again}"
             raise JoinsmithError(f"there is no source. {fix}")
         if isinstance(source, Frame):
             opened = open_frame(source.data, named)

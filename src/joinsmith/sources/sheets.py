@@ -2,13 +2,13 @@
 
 import csv
 import functools
-import io
 import logging
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,14 @@ import pyarrow.csv
 
 from joinsmith.errors import JoinsmithError, suggest, warn
 from joinsmith.sources.numbers import all_true, cleaned, decimal_mark, matches
-from joinsmith.sources.opened import Opened, in_memory
+from joinsmith.sources.opened import Opened, in_memory, open_text
 
 Rows = Sequence[Sequence[str]]
 _SAMPLE_ROWS = 200
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 # It complains of every empty column.
 logging.getLogger("fastexcel").setLevel(logging.ERROR)
+csv.field_size_limit(1 << 30)
 
 
 def fold(name: str) -> str:
@@ -33,9 +34,8 @@ def fold(name: str) -> str:
 
 
 def open_delimited(path: Path, encoding: str, named: Collection[str]) -> Opened:
-    with pa.input_stream(path) as stream:
-        text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
-        lines = [line for line, _ in zip(text, range(_SAMPLE_ROWS), strict=False)]
+    with open_text(path, encoding) as text:
+        lines = list(islice(text, _SAMPLE_ROWS))
     samples = {mark: list(csv.reader(lines, delimiter=mark)) for mark in "\t;,|"}
     delimiter = max(",\t;|", key=lambda mark: _fit(samples[mark], named))
     rows = samples[delimiter]
@@ -142,9 +142,21 @@ def _read_cells(path: Path, encoding: str, delimiter: str, width: int, skip: int
             f"line {row.number} of {path} has {row.actual_columns} fields, but the header has {width}: "
             f"{row.text[:80]!r}. Remove the line if it is a note, or quote the values that hold {delimiter!r}."
         ) from None
-    if table.num_rows and re.search(f"\n.*{re.escape(delimiter)}.*\n$", table.column(-1)[-1].as_py()):
-        raise JoinsmithError(f"row {table.num_rows} of {path} opens a quote that is never closed. Close it.")
+    if any(pc.any(matches(values, r"[\r\n]")).as_py() for values in table.columns):
+        _check_quotes(path, encoding, delimiter)
     return table
+
+
+def _check_quotes(path: Path, encoding: str, delimiter: str) -> None:
+    """Arrow reads a stray quote as the start of a value, which then swallows the rows up to the next quote."""
+    with open_text(path, encoding) as text:
+        reader, line = csv.reader(text, delimiter=delimiter, strict=True), 1
+        try:
+            for _ in reader:
+                line = reader.line_num + 1
+        except csv.Error:
+            fix = 'Close it, and write a quote inside a quoted value twice ("").'
+            raise JoinsmithError(f"line {line} of {path} opens a quote that is not closed. {fix}") from None
 
 
 def _tidy(table: pa.Table, header: Sequence[str], path: Path) -> pa.Table:

@@ -59,7 +59,6 @@ def _semi_join(rows: Any, matching: Matching) -> Any:
 
 def _stream(frame: Any) -> Iterator[pa.Table]:
     """`toArrow` would hold every row in the driver's JVM, and `toLocalIterator` alone makes an object of each."""
-    from pyspark.sql.pandas.types import to_arrow_schema
 
     def pack(batches: Any) -> Any:
         for batch in batches:
@@ -68,6 +67,6 @@ def _stream(frame: Any) -> Iterator[pa.Table]:
                 writer.write_batch(batch)
             yield pa.record_batch([pa.array([sink.getvalue().to_pybytes()])], ["batch"])
 
-    yield to_arrow_schema(frame.schema).empty_table()
+    yield frame.limit(0).toArrow()
     for (packed,) in frame.mapInArrow(pack, "batch binary").toLocalIterator():
         yield pa.ipc.open_stream(bytes(packed)).read_all()

@@ -18,9 +18,10 @@ ZONED = pa.timestamp("us", "UTC")
 ISO = "%Y-%m-%d"
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DAY = r"(0[1-9]|[12]\d|3[01])"
 _DATE_LIKE = (
     rf"(?i)^([a-z]{{3,9}},? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d"
-    rf"|\d\d?[- /]?{_MONTH}[- /]?\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})([ T,]+\d\d?:\d\d.*)?$"
+    rf"|{_DAY}[-.]{_DAY}[-.]\d\d|\d\d?[- /]?{_MONTH}[- /]?\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})([ T,]+\d\d?:\d\d.*)?$"
 )
 _PARTS = (
     r"(?i)^(?P<date>.+?)(?:(?P<gap>[ T,]+)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"

@@ -167,6 +167,8 @@ def _infer_table(task: Task, name: str, opened: Opened, rows: pa.Table) -> tuple
         elif kind is None and stored_as(values) is None:
             warn(f"{origin} is not read: features cannot use values of type {values.type}.")
             continue
+        elif kind is None and pa.types.is_dictionary(rows[column].type) and stored_as(values) == "integer":
+            kind = "category"
         type_, parsed[column] = infer(values, origin, kind, column in joined)
         if opened.spelled and (type_.kind, type_.stored) == ("category", "text"):
             warn_of_spellings(parsed[column], origin)

@@ -3,6 +3,7 @@
 import codecs
 import re
 from datetime import date, datetime
+from numbers import Real
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -21,6 +22,8 @@ from pydantic import (
 from joinsmith.errors import JoinsmithError, suggest
 from joinsmith.task.durations import format_duration, parse_duration
 from joinsmith.task.locations import Source, as_source, source_data
+
+_TOP = ("description", "target", "kind", "metric", "positive", "label_delay")
 
 
 def _read_source(value: object, info: ValidationInfo) -> Source | None:
@@ -44,7 +47,8 @@ class Section(BaseModel):
     def _refuse_unknown_options(cls, data: Any) -> Any:
         for name in data if isinstance(data, dict) else ():
             if name not in cls.model_fields:
-                raise JoinsmithError(f'there is no option "{name}". {suggest(str(name), cls.model_fields)}')
+                hint = "Move it above the first [section]." if name in _TOP else suggest(str(name), cls.model_fields)
+                raise JoinsmithError(f'there is no option "{name}". {hint}')
         return data
 
 
@@ -68,6 +72,13 @@ class TableSettings(Section):
     def time_column(self) -> str | None:
         return self.time if isinstance(self.time, str) else None
 
+    @field_validator("time", mode="before")
+    @classmethod
+    def _check_time(cls, time: object) -> object:
+        if isinstance(time, bool) or not isinstance(time, str | Real | None):
+            raise JoinsmithError('it must name a column, as in time = "placed", or be a number.')
+        return time
+
     @field_validator("time_unit", mode="before")
     @classmethod
     def _count_one_unit(cls, unit: object) -> object:
@@ -84,7 +95,7 @@ class TableSettings(Section):
     @classmethod
     def _check_zone(cls, zone: str | None) -> str | None:
         try:
-            return zone and ZoneInfo(zone).key
+            return None if zone is None else ZoneInfo(zone).key
         except (KeyError, ValueError, OSError):
             hint = suggest(zone or "", sorted(available_timezones()))
             raise JoinsmithError(f'there is no time zone "{zone}". {hint}') from None
@@ -93,6 +104,7 @@ class TableSettings(Section):
     @classmethod
     def _check_encoding(cls, name: str) -> str:
         try:
+            "".encode(name)
             return codecs.lookup(name).name
         except LookupError:
             raise JoinsmithError(f'there is no encoding "{name}". Try "utf-8", "utf-16" or "cp1252".') from None
@@ -101,6 +113,10 @@ class TableSettings(Section):
     def _check_times(self) -> Self:
         if self.time is not None and self.time_column is None and not self.time_unit:
             raise JoinsmithError(f'time = {self.time} needs a unit. Add time_unit = "d", or name a column.')
+        if isinstance(self.time, int | float) and not abs(self.time * (self.time_unit or 0)) < 2**61:
+            raise JoinsmithError(f"time = {self.time} is too large for its unit.")
+        if self.until and self.until == self.time:
+            raise JoinsmithError("`until` is the same column as `time`, so no row is ever visible. Name another.")
         if self.time_unit == 0:
             raise JoinsmithError("time_unit cannot be zero.")
         for column in (self.time_column, self.until, *self.planned):

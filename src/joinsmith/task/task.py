@@ -191,6 +191,8 @@ def _explain(error: ValidationError, settings: dict[str, Any], file: str | None)
         problem = str(first["ctx"]["error"])
     elif steps == ["joins"]:
         problem = "it must be a list. Start each join with [[joins]], in double brackets."
+    elif first["type"] == "tuple_type":
+        problem = 'it must be a name or a list of names, such as ["a", "b"].'
     elif first["type"] in ("model_type", "dict_type"):
         problem = "it must be a section of settings, such as { name = value }."
     else:
