@@ -1,14 +1,12 @@
 """Every method's regret on the catalogue's datasets, with five folds of families left out in turn.
 
-    python benchmarks/automl_regret.py INDEX.jsonl CELLS
+    python benchmarks/automl_regret.py INDEX.jsonl
 
-CELLS is the `cells` folder of `joinsmith catalog build`. A human pipeline that is transferred to a dataset on which
-it has not run is scored now, and kept there.
+A human pipeline that is transferred to a dataset on which it has not run is scored now.
 """
 
 import json
 import sys
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -17,7 +15,6 @@ import numpy as np
 import pandas as pd
 from automl_folds import folder_without
 
-from joinsmith.errors import JoinsmithError
 from joinsmith.pipelines.primitives import KINDS
 from joinsmith.recommend import building, measure
 from joinsmith.recommend.catalogue import SHIPPED, Catalogue
@@ -56,17 +53,16 @@ def rankings(entry, strangers, folder):
             yield f"{embedding}: auto, with shape{note}", ranker.rank("auto", Query(words, shape=entry.shape))[0]
 
 
-def scores_on(entry, pipelines, index, record, cells):
+def scores_on(entry, pipelines, index, record):
     """The entry's scores, with those of the pipelines that it lacks. A failure scores as the worst."""
-    scores = dict(entry.scores)
+    scores = entry.scores
     if missing := [p for p in pipelines if p.name not in scores and p.name not in entry.problems]:
         table = measure.validator(*building.read_table(index, record), record["kind"])
-        with measure.remembered(table, cells / f"{entry.name}.npz"), suppress(JoinsmithError):
-            scores |= measure.measure(table, missing)[0]
+        scores = measure.scored(entry, table, missing).scores
     return {pipeline.name: scores.get(pipeline.name, min(entry.scores.values())) for pipeline in pipelines}
 
 
-def main(index, cells):
+def main(index):
     catalogue, rows = Catalogue.load(SHIPPED), []
     records = {record["name"]: record for record in building.read_index(index)}
     random = np.random.default_rng(0)
@@ -77,7 +73,7 @@ def main(index, cells):
             strangers = random.choice([other for other in datasets if other.family != entry.family], SHUFFLES)
             ranked = list(rankings(entry, strangers, folder_without(entry.family)))
             firsts = [catalogue.pipelines[name] for name in sorted({names[0] for _, names in ranked})]
-            scores = scores_on(entry, firsts, index, records[entry.name], cells)
+            scores = scores_on(entry, firsts, index, records[entry.name])
             best = max(entry.scores[name] for name in usual if name in entry.scores)
             rows += [(entry.name, method, best - scores[names[0]]) for method, names in ranked]
     regret = pd.DataFrame(rows).pivot_table(index=0, columns=1, values=2)
@@ -93,4 +89,4 @@ def main(index, cells):
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(Path(sys.argv[1]))
