@@ -178,12 +178,12 @@ def visit(scope: Scope, path: Path, window: Window = WHOLE) -> tuple[Scope, Arra
         owners = pairs.outer[1] if owners is None else owners[pairs.outer[1]]
     assert owners is not None
     if window != WHOLE and not bisected:
-        inside = np.flatnonzero(_in_window(pairs.age(), owners, window)).astype(np.int32)
+        inside = np.flatnonzero(in_window(pairs.age(), owners, window)).astype(np.int32)
         pairs, owners = pairs.part(inside), owners[inside]
     return pairs, owners.searchsorted(np.arange(scope.size + 1, dtype=np.int32)).astype(np.int32)
 
 
-def _in_window(ages: Array, owners: Array, window: Window) -> Array:
+def in_window(ages: Array, owners: Array, window: Window) -> Array:
     inside = np.ones(len(ages), bool)
     if window.latest is not None and len(ages):
         order = np.lexsort((ages, owners))

@@ -1,20 +1,21 @@
 """Features of a single row, where the cost lies in the number of calls and not in the work that they do.
 
-A path's windows stand in for the rows of a batch, so that one call reduces a selection over all of them. The values
-are those of `Program`, bit for bit.
+A path's windows stand in for the rows of a batch, so that one call reduces a selection over all of them, and its
+matches are visited once. The values are those of `Program`, bit for bit.
 """
 
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from joinsmith.engine.aggregate import PairedGroup, RangedGroup
+from joinsmith.engine.aggregate import PairedGroup, RangedGroup, Selection, Wanted, in_window, visit
 from joinsmith.engine.matches import Ranges
-from joinsmith.engine.reduce import EARLIEST, SCANNED, Items, reduce
-from joinsmith.engine.scope import Scope
+from joinsmith.engine.reduce import EARLIEST, FIRST, SCANNED, Items, collect, reduce
+from joinsmith.engine.scope import WHOLE, Scope
 from joinsmith.engine.threads import Array
 from joinsmith.features.schema import DAY, Path
 from joinsmith.features.terms import Aggregate, Arithmetic, Term, Window, walk
@@ -23,50 +24,61 @@ _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": oper
 
 
 class _Sweep(NamedTuple):
-    """Every code over every window of a path. The results at `picks` go to `places` in the row's values."""
+    """Every code over every window. The results at `picks` go to `places` in the row's values."""
 
-    path: Path
-    items: Items
+    windows: tuple[Window, ...]
     codes: tuple[int, ...]
     picks: tuple[Array, Array]
     places: Array
+
+    def run(self, items: Items, ranges: Ranges, values: Array) -> None:
+        values[self.places] = reduce(items, ranges, self.codes)[self.picks]
 
 
 class OneRow:
     def __init__(self, terms: Sequence[Term], groups: Sequence[RangedGroup | PairedGroup]) -> None:
         """`groups` compute the terms' outermost aggregates, and the ranged ones have kept their items."""
         self._places: dict[Term, int] = {}
-        self._windows: dict[Path, dict[Window, int]] = defaultdict(dict)
-        self._sweeps: list[_Sweep] = []
         self._times: list[int] = []
-        self._groups = [self._sweep(group) if isinstance(group, RangedGroup) else group for group in groups]
-        for group in self._groups:
-            for wanted in (group.windows if isinstance(group, RangedGroup) else group.selections).values():
-                for aggregate in wanted:
-                    self._places[aggregate] = len(self._places)
+        self._ranged: dict[Path, list[tuple[Items, _Sweep]]] = defaultdict(list)
+        self._paired: dict[tuple[Path, Window], list[tuple[Selection, _Sweep]]] = defaultdict(list)
+        self._plan_ranged(group for group in groups if isinstance(group, RangedGroup))
+        self._plan_paired([group for group in groups if isinstance(group, PairedGroup)])
+        aggregates = set(self._places)
         self._others: list[tuple[int, Term]] = []
         self._arithmetic: list[tuple] = []
         self._outputs = np.array([self._place(term) for term in terms], np.intp)
         read = {part for _, term in self._others for part in walk(term) if isinstance(part, Aggregate)}
-        self._operands = [(aggregate, self._places[aggregate]) for aggregate in read if aggregate in self._places]
+        self._operands = [(aggregate, self._places[aggregate]) for aggregate in read & aggregates]
 
-    def _sweep(self, group: RangedGroup) -> RangedGroup:
-        """Plan a group's sweep, and return the rest: aggregates that scan, and so must see their own windows only."""
-        assert group.kept is not None
-        rest = RangedGroup(group.path, group.selection, kept=group.kept)
-        windows, codes, picks = self._windows[group.path], dict[int, int](), []
-        for window, wanted in group.windows.items():
+    def _plan_ranged(self, groups: Iterable[RangedGroup]) -> None:
+        for group in groups:
+            assert group.kept is not None
+            # An aggregation that scans its range must not be given a wider window than its own.
+            parts: dict[Window | None, dict[Window, Wanted]] = defaultdict(lambda: defaultdict(dict))
+            for window, wanted in group.windows.items():
+                for aggregate, code in wanted.items():
+                    parts[window if code in SCANNED else None][window][aggregate] = code
+            self._ranged[group.path] += [(group.kept, self._sweep(part)) for part in parts.values()]
+
+    def _plan_paired(self, groups: Sequence[PairedGroup]) -> None:
+        parts: dict[tuple[Path, Window, Selection], dict[Window, Wanted]] = defaultdict(dict)
+        for group in groups:
+            cover = _cover(group.window, [other.window for other in groups if other.path == group.path])
+            for selection, wanted in group.selections.items():
+                parts[group.path, cover, selection][group.window] = wanted
+        for (path, cover, selection), part in parts.items():
+            self._paired[path, cover].append((selection, self._sweep(part)))
+
+    def _sweep(self, windows: Mapping[Window, Wanted]) -> _Sweep:
+        codes, picks = dict[int, int](), []
+        for column, wanted in enumerate(windows.values()):
             for aggregate, code in wanted.items():
-                if code in SCANNED:
-                    rest.windows[window][aggregate] = code
-                    continue
                 place = self._places[aggregate] = len(self._places)
-                picks.append((codes.setdefault(code, len(codes)), windows.setdefault(window, len(windows)), place))
+                picks.append((codes.setdefault(code, len(codes)), column, place))
                 self._times += [place] if code >= EARLIEST else []
-        if picks:
-            rows, columns, places = np.array(picks).T
-            self._sweeps.append(_Sweep(group.path, group.kept, tuple(codes), (rows, columns), places))
-        return rest
+        rows, columns, places = np.array(picks).T
+        return _Sweep(tuple(windows), tuple(codes), (rows, columns), places)
 
     def _place(self, term: Term) -> int:
         if term not in self._places:
@@ -81,22 +93,12 @@ class OneRow:
     def run(self, scope: Scope) -> Array:
         """A float32 matrix of one row."""
         values = np.empty(len(self._places))
-        ranges = {
-            path: Ranges(*map(np.concatenate, zip(*(scope.ranges(path, window) for window in windows), strict=True)))
-            for path, windows in self._windows.items()
-            if windows
-        }
-        for path, items, codes, picks, places in self._sweeps:
-            values[places] = reduce(items, ranges[path], codes)[picks]
+        for path, sweeps in self._ranged.items():
+            _run_ranged(scope, path, sweeps, values)
+        for (path, cover), selections in self._paired.items():
+            _run_paired(visit(scope, path, cover)[0], cover, selections, values)
         if self._times and scope.now is not None:
             values[self._times] = (scope.now - values[self._times]) / DAY
-
-        def store(aggregate: Aggregate, _: slice, result: Array) -> None:
-            values[self._places[aggregate]] = result[0]
-
-        for group in self._groups:
-            for job in group.jobs(scope, store):
-                job()
         for aggregate, place in self._operands:
             scope.memo.get(aggregate, values.take, [place])
         for place, term in self._others:
@@ -108,3 +110,36 @@ class OneRow:
             out = values[self._outputs].astype(np.float32)
         out[np.isinf(out)] = np.nan
         return out[None]
+
+
+def _cover(window: Window, fellows: Sequence[Window]) -> Window:
+    """A window that holds this one, and is no wider than some fellow on its path needs."""
+    if any(other.within is None and other.latest is None for other in fellows):
+        return WHOLE
+    return window if window.within is None else Window(within=max(other.within or 0 for other in fellows))
+
+
+def _run_ranged(scope: Scope, path: Path, sweeps: Sequence[tuple[Items, _Sweep]], values: Array) -> None:
+    bounds: dict[Window, list[int]] = {}
+    for items, sweep in sweeps:
+        for window in sweep.windows:
+            if window not in bounds:
+                bounds[window] = [bound.item() for bound in scope.ranges(path, window)]
+        edges = np.array([bounds[window] for window in sweep.windows], np.int32).T.copy()
+        sweep.run(items, Ranges(edges[0], edges[1], edges[2]), values)
+
+
+def _run_paired(pairs: Scope, cover: Window, selections: Sequence[tuple[Selection, _Sweep]], values: Array) -> None:
+    owners, layouts = np.zeros(pairs.size, np.int32), {}
+    members: dict[Window, Array] = {cover: np.arange(pairs.size)}
+    for (value, where), sweep in selections:
+        if sweep.windows not in layouts:
+            for window in set(sweep.windows) - members.keys():
+                members[window] = in_window(pairs.age(), owners, window).nonzero()[0]
+            parts = [members[window] for window in sweep.windows]
+            offsets = np.array([0, *accumulate(map(len, parts))], np.int32)
+            layouts[sweep.windows] = np.concatenate(parts), Ranges(offsets[:-1], offsets[:-1], offsets[1:])
+        rows, ranges = layouts[sweep.windows]
+        read, passes = pairs.values(value)[rows] if value else np.zeros(len(rows)), pairs.passes(where)
+        times = pairs.times()[rows] if max(sweep.codes) >= FIRST else None
+        sweep.run(collect(read, times, None if passes is None else passes[rows], ordered=False), ranges, values)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from joinsmith.errors import collect_warnings
+from joinsmith.features.terms import column_terms
 from joinsmith.learn.settings import LEARNERS, Settings
 from joinsmith.model.budget import Budget, Duration
 from joinsmith.model.checking import check_fitted
@@ -141,7 +142,8 @@ class _Run:
                 seed=self.settings.seed,
             )
 
-        learned = {feature.name for feature in inputs.features}
+        plain = column_terms(training.schema, ())
+        learned = {feature.name for feature in inputs.features if feature.term not in plain}
         own = {name: values for name, values in inputs.columns.items() if name not in learned}
         by_own_columns = None
         if own and learned:
