@@ -1,10 +1,10 @@
 """Time and peak memory of `fit` and `predict` on generated Parquet files, with the default settings.
 
-    python benchmarks/large.py [--rows 1000000 10000000 100000000]
+    python benchmarks/large.py [--rows 1000000 10000000 100000000] [--threads N]
 
 The orders are stored by time, so every file holds some of each customer's. A customer has 50 on average, and one row
 to predict. The target is a noisy function of the web orders of the last 37 days, and `ceiling_auc` is the score of
-that count itself. The largest size needs 2 GB of temporary disk space.
+that count itself. The largest size needs 1.5 GB of temporary disk space.
 """
 
 import argparse
@@ -86,15 +86,17 @@ def run(folder, *arguments):
     return seconds | {"peak_gb": round(usage.ru_maxrss * 1024 / 1e9, 2)}, printed
 
 
-def measure(rows):
+def measure(rows, threads):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        option = f"--threads={threads}"
         ceiling = apart(generate, rows, folder)
-        fit, printed = run(folder, "fit", "task.toml", "-o", "model.joinsmith", "--json")
-        predict, _ = run(folder, "predict", "model.joinsmith", "customers.parquet", "-o", "predictions.parquet")
+        fit, printed = run(folder, "fit", "task.toml", "-o", "model.joinsmith", "--json", option)
+        predict, _ = run(folder, "predict", "model.joinsmith", "customers.parquet", "-o", "predictions.parquet", option)
         summary = json.loads(printed)
         return {
             "rows": rows,
+            "threads": threads,
             "fit": fit,
             "predict": predict,
             "features": summary["features"],
@@ -107,9 +109,11 @@ def measure(rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000, 100_000_000])
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    options = parser.parse_args()
     results = {result["rows"]: result for result in json.loads(RESULTS.read_text())} if RESULTS.exists() else {}
-    for rows in parser.parse_args().rows:
-        results[rows] = measure(rows)
+    for rows in options.rows:
+        results[rows] = measure(rows, options.threads)
         print(json.dumps(results[rows]), flush=True)
         RESULTS.write_text(json.dumps([results[size] for size in sorted(results)], indent=1) + "\n")
 

@@ -116,6 +116,7 @@ def test_events_give_labels_for_the_entities_that_they_are_about(init, shop):
     task = init(shop, "--events", "orders", "--window", "14d")
     assert (task.labels.entities.table, task.labels.window) == ("customers", parse_duration("14d"))
     assert joins(task) == SHOP_JOINS | {("population", "customers", "Customer ID", "Customer ID")}
+    assert task.tables["customers"].ignore == ("Name", "Churned")
     assert set(read_task(task).target.to_pylist()) == {True, False}
 
 

@@ -88,3 +88,11 @@ def test_entities_may_be_a_column_of_the_events():
 def test_labels_that_cannot_be_made_are_refused(labels, message):
     with pytest.raises(JoinsmithError, match=message):
         derive_labels(task(**labels))
+
+
+@pytest.mark.parametrize("column", ["id", "number"])
+def test_events_that_name_the_entity_otherwise_need_a_join(column):
+    people, orders = task().tables.values()
+    orders = {"source": orders.source.data.append_column(column, pa.array(range(7))), "time": "placed"}
+    with pytest.raises(JoinsmithError, match="If orders holds the entity in another column, add a join"):
+        derive_labels(Task(labels=task().labels, tables={"people": people, "orders": orders}))

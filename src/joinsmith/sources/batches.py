@@ -67,6 +67,7 @@ def _by_groups(
     pieces: list[list[tuple[np.ndarray, Path]]] = [[] for _ in range(0, max(rows.num_rows, 1), PIECE_ROWS)]
     with tempfile.TemporaryDirectory() as folder:
         while len(waiting) or not pieces[0]:
+            size = len(waiting) if len(waiting) < 1.2 * size else size  # A few last rows are not worth another pass.
             group, waiting = np.sort(waiting[:size]), waiting[size:]
             tables = subsets.reached_rows(sources, raw.take(group))
             cells += subsets.size(tables)

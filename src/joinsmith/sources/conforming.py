@@ -7,7 +7,7 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from joinsmith.errors import JoinsmithError, suggest, warn
+from joinsmith.errors import JoinsmithError, MissingColumnError, suggest, warn
 from joinsmith.features.schema import POPULATION, ColumnType, Schema
 from joinsmith.sources.columns import TEXT, Origin, convert, simplify
 from joinsmith.sources.keys import arrow_type, repeated_key
@@ -66,7 +66,8 @@ def open_table(schema: Schema, task: Task, name: str, source: object = None) -> 
             others = [other for other in opened.names if other not in columns and other != task.target]
             hint = suggest(column, others) if others else ""
             hint = hint if hint.startswith("Did") else "Add it, with nulls where the values are unknown."
-            raise JoinsmithError(f'{name} has no column "{column}", which the model was trained with. {hint}')
+            problem = f'{name} has no column "{column}", which the model was trained with.'
+            raise MissingColumnError(f"{problem} {hint}", column)
     return opened
 
 

@@ -1,5 +1,6 @@
 """A population and its target, derived from a table of events."""
 
+from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
@@ -24,7 +25,8 @@ def derive_labels(task: Task) -> pa.Table:
     assert labels
     link, time = _event_key(task, labels), task.tables[labels.events].time_column or ""
     conditions = _condition_columns(task, labels)
-    events = _Columns(task, labels.events, [link, time, *filter(None, [labels.summed])], conditions)
+    rejoin = f"If {labels.events} holds the entity in another column, add a join to it from the population."
+    events = _Columns(task, labels.events, [link, time, *filter(None, [labels.summed])], conditions, {link: rejoin})
     clock, times = events.times(time)
     entities = _Columns(task, labels.entities.table, [task.entity]).keys(task.entity)
     entities, keys = _comparable(entities, events.keys(link))
@@ -39,6 +41,9 @@ def derive_labels(task: Task) -> pa.Table:
         raise JoinsmithError(f"{task.place('labels')}: no row of {labels.events} has its {which}.")
     amounts = events.numbers(labels.summed).filter(counted).to_numpy() if labels.summed else None
     owner, when = owners.filter(counted).to_numpy(), times.filter(counted).to_numpy()
+
+    if np.bincount(owner).max() == 1:
+        raise JoinsmithError(f'{task.place("labels")}: no "{link}" has a second event to predict. {rejoin}')
 
     grid = _grid(task, labels, clock, int(when.min()), pc.max(times).as_py())
     if len(grid) * len(entities) > MAX_LABELS:
@@ -70,17 +75,19 @@ def rows_at(schema: Schema, task: Task, time: str | float | date) -> pa.Table:
 
 
 class _Columns:
-    """Some columns of one table. `optional` ones are named in SQL, which ignores letter case."""
+    """Some columns of one table. Those `in_sql` may be in any letter case. `fixes` say what to do if one is missing."""
 
-    def __init__(self, task: Task, name: str, required: list[str], optional: list[str] | None = None) -> None:
+    def __init__(
+        self, task: Task, name: str, required: list[str], in_sql: Sequence[str] = (), fixes: dict | None = None
+    ) -> None:
         self.name, self.settings = name, task.tables[name]
         self.opened: Opened = open_source(name, self.settings.source, self.settings, required)
         self.spelling = {column.casefold(): column for column in self.opened.names}
-        wanted = [*required, *(self.spelling.get(column.casefold(), column) for column in optional or ())]
+        wanted = [*required, *(self.spelling.get(column.casefold(), column) for column in in_sql)]
         for column in wanted:
             if column not in self.opened.names:
-                hint = suggest(column, self.opened.names)
-                hint += "" if column in required else " In `where`, text goes in single quotes."
+                fix = (fixes or {}).get(column, "") if column in required else "In `where`, text goes in single quotes."
+                hint = f"{suggest(column, self.opened.names)} {fix}".strip()
                 raise JoinsmithError(f'{task.place("labels")}: {name} has no column "{column}". {hint}')
         self.rows = self.opened.read(list(dict.fromkeys(wanted)))
 
@@ -145,13 +152,8 @@ def _evaluate(task: Task, condition: str, rows: pa.Table) -> Values:
         connection.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
         try:
             passes = duckdb.SQLExpression(condition).cast("BOOLEAN")
-            return (
-                connection.from_arrow(rows)
-                .set_alias(task.labels.events)
-                .select(passes)
-                .to_arrow_table()[0]
-                .fill_null(False)
-            )
+            events = connection.from_arrow(rows).set_alias(task.labels.events)
+            return events.select(passes).to_arrow_table()[0].fill_null(False)
         except duckdb.Error as error:
             raise JoinsmithError(f"{task.place('labels, where')}: {str(error).splitlines()[0]}") from None
 

@@ -33,6 +33,11 @@ class Plan:
     def active(self) -> list[Join]:
         return [join for join in self.joins if not join.doubt]
 
+    def describes_entities(self, table: Table) -> bool:
+        """Whether a table gives each population row one row, the same whatever its prediction time."""
+        direct = (join for join in self.active if (join.left, join.right) == (self.population, table))
+        return self.times[self.population] is not None and any(join.to_one for join in direct)
+
     def holds_targets(self, join: Join) -> bool:
         return self.target is not None and self.target.name in join.right.columns
 

@@ -122,6 +122,7 @@ def _columns(plan: Plan, table: Table, section: Section, end: Column | None) -> 
     is_population, time = table is plan.population, plan.times[table]
     joined = {column.name for join in plan.active for column in join.columns_of(table)}
     settled = [time, end, plan.target, *map(table.columns.get, () if is_population else table.exact_key)]
+    overwritten = not end and plan.describes_entities(table)
     ignored, types = dict.fromkeys(table.unreadable, "unreadable values"), {}
     for name, column in table.columns.items():
         if column in settled or (name in joined and not is_population):
@@ -132,6 +133,8 @@ def _columns(plan: Plan, table: Table, section: Section, end: Column | None) -> 
             ignored[name] = "identifiers or free text"
         elif column.is_time and is_population and names.says(name, f"{names.OUTCOME}|{names.REVISED}"):
             ignored[name] = "dates that may tell of the outcome"
+        elif overwritten and names.says(name, names.CURRENT):
+            ignored[name] = "today's state, which earlier predictions could not have seen"
         elif column.declared and (column.type.stored != "integer" or (time and time.type.stored == "integer")):
             types[name] = "time"
         elif column.is_code and not is_text and name not in joined and names.says(name, names.LABEL):
