@@ -7,6 +7,7 @@ DATA holds the relational tasks, and PEERS holds run_windows.py. Results are mer
 
 import argparse
 import json
+import statistics
 import sys
 import tempfile
 import time
@@ -43,7 +44,9 @@ Tables = dict[str, pa.Table]
 def learn(training: Training) -> list[Feature]:
     rows, target = np.sort(training.sample(LEARNING_ROWS)), training.target
     population = training.rows.take(rows)
-    return learn_features(training.database, population, training.y[rows], target.kind, target.metric, Settings())
+    return learn_features(
+        training.database, population, training.y[rows], target.kind, target.metric, Settings(threads=1)
+    )
 
 
 def worst_error(training: Training, features: list[Feature], dialect: str, run: Callable, tables: Tables) -> float:
@@ -109,7 +112,7 @@ def main() -> None:
     parser.add_argument("--dialects", default="duckdb,sqlite")
     parser.add_argument("--postgres", help="the URL of a server, where only temporary tables are made")
     parser.add_argument("--rows", type=int, default=200, help="how many test rows to compare")
-    parser.add_argument("--timed-rows", type=int, default=5000, help="how many training rows to time")
+    parser.add_argument("--timed-rows", type=int, default=20_000, help="how many training rows to time")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     runs = {"duckdb": warehouses.run_duckdb, "sqlite": warehouses.run_sqlite}
@@ -138,6 +141,8 @@ def main() -> None:
             result |= {"windows_seconds": round(theirs, 2), "ratio": round(ours / len(features) / (theirs / count), 2)}
         print(name, json.dumps(result), flush=True)
         RESULTS.write_text(json.dumps(results, indent=1) + "\n")
+    if ratios := [result["ratio"] for result in results.values() if "ratio" in result]:
+        print(f"Time per feature over the windows', as a geometric mean: {statistics.geometric_mean(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -116,6 +116,19 @@ def test_precomputed_rows_are_scored_and_no_rows_give_no_predictions(spark, mode
     assert model.predict(frame.limit(0), precomputed=True).collect() == []
 
 
+def test_a_model_of_plain_times_takes_the_frames_that_spark_makes_from_pandas(spark, one_lightgbm):
+    rows, orders = retailer()
+    model = js.fit(js.Task(**settings(rows, orders)), max_features=5, threads=1)
+    predicted = model.predict(spark.createDataFrame(rows), tables={"orders": spark.createDataFrame(orders)})
+    np.testing.assert_allclose(predicted.toArrow()["probability"], model.predict(rows).probability, atol=1e-6)
+
+
+def test_times_that_have_lost_their_zone_are_refused(model, remote):
+    rows = remote["population"]
+    with pytest.raises(JoinsmithError, match='population, column "time": its times have no zone'):
+        model.features(rows.withColumn("time", rows.time.cast("timestamp_ntz")))
+
+
 def test_a_missing_column_and_a_repeated_key_are_named(model, remote):
     with pytest.raises(JoinsmithError, match='population has no column "time"'):
         model.predict(remote["population"].drop("time"))

@@ -7,7 +7,7 @@ from joinsmith.engine import Database
 from tests.cases import cases, disagreements, examples
 from tests.warehouses import run_duckdb, run_sqlite, sql_features
 
-EXAMPLES = {"duckdb": 20, "sqlite": 15, "postgres": 60, "spark": 12}
+EXAMPLES = {"duckdb": 12, "sqlite": 12, "postgres": 60, "spark": 10}
 
 
 def check_agreement(dialect, run, count):

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import functions as sf
-from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from joinsmith.features.schema import POPULATION
@@ -20,7 +19,7 @@ from joinsmith.model.outputs import replaced_columns
 from joinsmith.model.scoring import Scorer
 from joinsmith.model.target import prediction_columns
 from joinsmith.sources import conform
-from joinsmith.spark.tables import column, columns_in_use, joined_tables
+from joinsmith.spark.tables import all_tables, column, columns_in_use
 from joinsmith.sql import query
 from joinsmith.store.record import Record
 from joinsmith.task import Task
@@ -41,22 +40,23 @@ def predict(record: Record, task: Task, rows: DataFrame, precomputed: bool) -> D
     # The executors get no source: a DataFrame cannot travel, and a URL may hold a password.
     scorer = Scorer(replace(record, task=Task.from_data(task.to_data(Path.cwd()), Path.cwd()))).precomputed
     classes = record.target.classes
-    results = pa.table(prediction_columns(record.target, np.empty((0, len(classes)) if classes else 0))).schema
-    replaced = replaced_columns(rows.columns, results.names)
+    results = pa.table(prediction_columns(record.target, np.empty((0, len(classes)) if classes else 0)))
+    replaced = replaced_columns(rows.columns, results.column_names)
     given = sf.struct(*(column(name) for name in rows.columns if name not in replaced)).alias(_GIVEN)
     if precomputed or not record.features:
         inputs = rows.select(*columns_in_use(scorer.record.schema, task, POPULATION, rows), given)
     else:
         inputs = _with_features(record, task, rows, given)
-    output = StructType([inputs.schema[_GIVEN], *from_arrow_schema(results)])
-    return inputs.mapInArrow(partial(_score, scorer.record), output).select(f"{_GIVEN}.*", *map(column, results.names))
+    output = StructType([inputs.schema[_GIVEN], *rows.sparkSession.createDataFrame(results).schema])
+    numbered = inputs.toDF(*(f"c{n}" for n in range(len(inputs.columns))))  # mapInArrow trips over a dot in a name
+    scored = numbered.mapInArrow(partial(_score, scorer.record, inputs.columns), output)
+    return scored.select(f"{_GIVEN}.*", *map(column, results.column_names))
 
 
 def _with_features(record: Record, task: Task, rows: DataFrame, *carried: Column) -> DataFrame:
     position = sf.monotonically_increasing_id().alias(_POSITION)
     population = rows.select(*columns_in_use(record.schema, task, POPULATION, rows), *carried, position)
-    schema, frames = joined_tables(record.schema, task, rows.sparkSession)
-    frames[POPULATION] = population
+    schema, frames = all_tables(record.schema, task, population)
     views = {name: f"t_{uuid.uuid4().hex}" for name in frames}
     # Given frames, Spark reads the query as a format string.
     text = query(schema, record.features, "spark", views).replace("{", "{{").replace("}", "}}")
@@ -67,11 +67,11 @@ def _with_features(record: Record, task: Task, rows: DataFrame, *carried: Column
     return rows.sparkSession.sql(text, None, **read).orderBy(_POSITION).drop(_POSITION)
 
 
-def _score(record: Record, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _score(record: Record, names: list[str], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Runs on an executor, once for each partition."""
     predictions = None
     for batch in batches:
         predictions = predictions or Scorer(record).predictions({}, 1)
-        rows = pa.table(batch)
+        rows = pa.table(batch).rename_columns(names)
         results = predictions(conform(record.schema, record.task, POPULATION, rows))
         yield from results.add_column(0, _GIVEN, rows[_GIVEN]).to_batches()

@@ -16,7 +16,7 @@ from joinsmith.sources.spark import is_spark
 from joinsmith.task import Frame, Task
 
 if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame, SparkSession
+    from pyspark.sql import Column, DataFrame
 
 _STORED: dict[pa.DataType, Stored] = {pa.string(): "text", pa.int64(): "integer", pa.float64(): "float"}
 
@@ -29,20 +29,44 @@ def column(name: str) -> Column:
 def columns_in_use(schema: Schema, task: Task, name: str, frame: DataFrame) -> list[Column]:
     """The schema's columns of a frame, which must have them all."""
     open_table(schema, task, name, frame)
-    return [column(each) for each in schema.tables[name].columns]
+    types = dict(frame.dtypes)
+    # Spark gives the session's zone to the plain times that it takes from pandas or CSV. The cast takes it off again.
+    return [
+        column(each).cast("timestamp_ntz").alias(each)
+        if types[each] == "timestamp" and type_.stored != "zoned" and not type_.timezone
+        else column(each)
+        for each, type_ in schema.tables[name].columns.items()
+    ]
 
 
-def joined_tables(schema: Schema, task: Task, session: SparkSession) -> tuple[Schema, dict[str, DataFrame]]:
-    """Each joined table as a DataFrame, and the schema that says how those store their columns."""
-    tables, frames = dict(schema.tables), {}
+def _as_stored(schema: Schema, task: Task, name: str, frame: DataFrame) -> Table:
+    """A table whose instants are described as this frame holds them: with a zone, or as the task's wall-clock times."""
+    table, types, zone = schema.tables[name], dict(frame.dtypes), task.table(name).timezone
+    columns = dict(table.columns)
+    for each, type_ in table.columns.items():
+        if type_.timezone and types[each] == "timestamp":
+            columns[each] = replace(type_, stored="zoned", timezone=None, date_format=None)
+        elif type_.stored == "zoned" and types[each] in ("timestamp_ntz", "date"):
+            if zone is None:
+                fault = "its times have no zone, but had one in training. Store them as they were then."
+                raise JoinsmithError(f'{name}, column "{each}": {fault}')
+            columns[each] = replace(type_, stored="timestamp", timezone=zone)
+    return replace(table, columns=columns)
+
+
+def all_tables(schema: Schema, task: Task, population: DataFrame) -> tuple[Schema, dict[str, DataFrame]]:
+    """Each table as a DataFrame, and the schema that says how those store their columns."""
+    tables, frames = dict(schema.tables), {POPULATION: population}
+    tables[POPULATION] = _as_stored(schema, task, POPULATION, population)
     for name in [name for name in tables if name != POPULATION]:
         source = task.table(name).source
         if isinstance(source, Frame) and is_spark(source.data):
             frames[name] = source.data.select(*columns_in_use(schema, task, name, source.data))
+            tables[name] = _as_stored(schema, task, name, frames[name])
             _check_keys(schema, name, frames[name])
         else:
             tables[name], rows = _as_plain_values(tables[name], conform(schema, task, name))
-            frames[name] = session.createDataFrame(rows)
+            frames[name] = population.sparkSession.createDataFrame(rows)
     return replace(schema, tables=tables), frames
 
 
