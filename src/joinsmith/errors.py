@@ -17,6 +17,12 @@ class JoinsmithError(ValueError):
     """A mistake that the user can fix. The message names the place, the cause and the fix."""
 
 
+class MissingColumnError(JoinsmithError):
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
 class JoinsmithWarning(UserWarning):
     """Something in the input that the user should know of, though the work goes on."""
 

@@ -1,7 +1,11 @@
 import json
+import re
+import shlex
 import shutil
+import signal
 import subprocess
 import sys
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -175,6 +179,44 @@ def test_a_mistake_in_the_task_or_its_data_exits_with_2_and_says_why(run, folder
 )
 def test_a_mistake_in_the_command_exits_with_2_and_says_why(run, command, words):
     assert words in run(*command.split(), code=2).err
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_fit_without_a_traceback_and_leaves_the_earlier_model(folder):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    command = [sys.executable, "-m", "joinsmith", "fit", "task.toml", "-o", "model.joinsmith"]
+    # A test run in the background ignores the signal, and its children would too.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8", preexec_fn=listen) as process:
+        next(line for line in process.stderr if "Choosing the model" in line)
+        process.send_signal(signal.SIGINT)
+        rest = process.stderr.read()
+    assert (process.returncode, rest.splitlines()[-1]) == (130, "Interrupted.")
+    assert "Traceback" not in rest
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+@pytest.mark.slow
+def test_the_demo_shows_what_features_add_and_leaves_a_task_that_loads(run, folder):
+    out = run("demo", "-o", "demo").out
+    with_features, without = (
+        float(re.search(rf"{words} learned features +(\S+)", out)[1]) for words in ("With", "Without")
+    )
+    assert with_features > without + 0.03
+    assert next(iter(js.load("demo/model.joinsmith").sentences.values())) in out
+    assert js.Task.load("demo/task.toml").target == "late"
+    run(*shlex.split(out.rpartition("Next: joinsmith ")[2]))
+    assert len(pd.read_csv("demo/predictions.csv")) == len(pd.read_parquet("demo/flights.parquet"))
+    (folder / "demo" / "task.toml").write_text("edited")
+    assert "is not the demo's" in run("demo", "-o", "demo", code=2).err
+
+
+def test_a_fit_on_a_sample_of_large_sources_says_so(run, monkeypatch):
+    monkeypatch.setattr(subsets, "WHOLE_CELLS", 20_000)
+    monkeypatch.setattr(subsets, "PART_CELLS", 20_000)
+    monkeypatch.setattr("joinsmith.sources.training.FEWEST_SAMPLED", 10)
+    result = json.loads(run("fit", "task.toml", "-o", "new", "--json", "--learners", "windows", "--threads", 1).out)
+    assert any(f"a sample of {result['rows']} of the population's 400 rows" in text for text in result["warnings"])
 
 
 def test_the_light_commands_import_no_heavy_library():

@@ -73,7 +73,8 @@ def test_a_task_without_joins_is_plain_automl(values, metric):
     model = js.fit(js.Task(target="y", metric=metric, population={"source": ROWS.assign(y=values)}), threads=1)
     assert model.validation.signal
     assert model.validation.score < 0.8 * model.validation.constant_score
-    assert model.features(ROWS).shape == (len(ROWS), 0)
+    with pytest.warns(js.JoinsmithWarning, match="no learned features"):
+        assert model.features(ROWS).shape == (len(ROWS), 0)
     assert model.bind().predict(ROWS).equals(model.predict(ROWS))
 
 

@@ -102,7 +102,7 @@ def test_frames_are_not_saved_and_the_message_says_so(one_lightgbm, tmp_path):
         (ROWS.assign(age="old"), {}, 'column "age"'),
         (ROWS.assign(time=5), {}, 'column "time".*times in training'),
         (ROWS, {"tables": {"order": ORDERS}}, 'Did you mean "orders"'),
-        (ROWS, {"precomputed": True}, "no column"),
+        (ROWS, {"precomputed": True}, "lack the feature"),
         (ROWS, {"threads": 0}, "threads must be"),
         (None, {}, "Give either"),
         (None, {"at": "2024-05-01"}, r"\[labels\]"),

@@ -1,5 +1,6 @@
 """The command line: results on standard output; progress, warnings and mistakes on standard error."""
 
+import io
 import logging
 import os
 import sys
@@ -28,6 +29,11 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # By default LightGBM's idle threads spin for so long that a busy machine slows it several times over.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # SQL holds the user's own names, in any script
     app = App(
         name="joinsmith",
         help="Learn features and a model from related tables, and get the features back as SQL.",

@@ -47,14 +47,13 @@ def predict(
         The number of threads. By default, one for each core.
     """
     record, sources = _open(model, rows, output, table, task)
-    from joinsmith.model.model import batches, rows_to_predict
+    from joinsmith.model.applying import prediction_batches, rows_to_predict
     from joinsmith.model.outputs import beside
     from joinsmith.model.scoring import Scorer
     from joinsmith.sources import write_table
 
-    scorer = Scorer(record).precomputed if precomputed else Scorer(record)
     given = rows_to_predict(record, sources, rows, at, precomputed)
-    pieces = batches(scorer.record, sources, given, scorer.predictions, threads)
+    pieces = prediction_batches(Scorer(record), sources, given, precomputed, threads)
     write_table((beside(*piece) for piece in pieces), output)
     log.info("Wrote %s", output)
 
@@ -87,11 +86,11 @@ def features(
         The number of threads. By default, one for each core.
     """
     record, sources = _open(model, rows, output, table, task)
-    from joinsmith.model.model import batches
+    from joinsmith.model.applying import feature_batches
     from joinsmith.model.scoring import Scorer
     from joinsmith.sources import write_table
 
-    write_table((result for _, result in batches(record, sources, rows, Scorer(record).features, threads)), output)
+    write_table(feature_batches(Scorer(record), sources, rows, threads), output)
     log.info("Wrote %s", output)
 
 

@@ -40,7 +40,7 @@ class Tables:
         return float(np.sum(ranges.stop - ranges.start)) / max(len(ranges.start), 1)
 
     def is_static(self, node: Term | Condition, path: Path) -> bool:
-        """Whether a term or condition depends on a path's last row alone: on no earlier table and no prediction time."""
+        """Whether a term or condition depends on a path's last row alone: on no earlier table or prediction time."""
         return self.memo.get(("static", node, path), lambda: all(self._is_static(part, path) for part in walk(node)))
 
     def _is_static(self, part: Term | Condition, path: Path) -> bool:

@@ -127,9 +127,9 @@ class Window(_Node):
 
 @_node
 class Aggregate(_Node):
-    """An aggregation of the visible rows of a path, which ends in a to-many join, that are in a window and pass `where`.
+    """An aggregation of the visible rows of a to-many path that are in a window and pass `where`.
 
-    `where` is an OR of ANDs; empty, it passes every row. Null values are skipped, and "count" with no value counts rows.
+    `where` is an OR of ANDs; empty, it passes every row. Nulls are skipped, and "count" with no value counts rows.
     Over no values, the three counts and "sum" are 0 and the others null. "count_repeated" is COUNT minus COUNT
     DISTINCT. Only the counts take a category. "var" and "stddev" divide by n. "median" is the mean of the two middle
     values. "first" and "last" take the least and the greatest (time, value), by the path's clock.

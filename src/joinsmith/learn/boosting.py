@@ -1,6 +1,7 @@
 """The three learners in turn, each fitting what the guide has left to explain, and then the final choice."""
 
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -12,10 +13,11 @@ from joinsmith.engine import Database
 from joinsmith.engine.threads import Array, in_threads
 from joinsmith.features import terms as t
 from joinsmith.features.naming import names
-from joinsmith.learn import rules, weights, windows
+from joinsmith.learn import combinations, rules, weights, windows
 from joinsmith.learn.guide import Candidate, Guide, candidate
-from joinsmith.learn.objective import Gradients, z_score
-from joinsmith.learn.rows import MOST_ROWS, Rows, draw_rows
+from joinsmith.learn.objective import trend_z, z_score
+from joinsmith.learn.pace import Pace
+from joinsmith.learn.rows import Rows, draw_rows
 from joinsmith.learn.selection import merits, select
 from joinsmith.learn.settings import Settings
 from joinsmith.learn.survey import Site, survey
@@ -25,9 +27,11 @@ log = logging.getLogger("joinsmith")
 _SHORTLIST = 200
 _SEARCHES = 8
 """Rules are sought this many at a time, against the same gradients, whatever the number of threads."""
-_WEIGHED_PAIRS = 3e6
-_SURE = 4.0
-"""A z-score that chance does not reach in a few hundred tries."""
+_ROUNDS, _ROUNDS_ALONE = 3, 16
+_LIKELY, _SURE = 2.0, 4.3
+"""The z-scores that chance seldom reaches in one try, and in a thousand."""
+_WITHOUT_SIGNAL = 2
+"""How many features are kept when none is shown to add to the population's own columns."""
 
 
 def learn_features(
@@ -43,14 +47,18 @@ def learn_features(
     if not database.schema.joins or not settings.max_features or rows.num_rows < 2:
         return []
     loss = "logistic" if kind != "regression" else "absolute" if metric == "mae" else "squared"
-    learning = Learning(draw_rows(database, rows, target, loss, groups, MOST_ROWS, settings.seed), settings)
-    if "windows" in settings.learners:
-        learning.add_windows()
-    if "weights" in settings.learners:
-        learning.add_weights()
-    if "rules" in settings.learners:
-        learning.add_rules()
+    pace = Pace(settings.deadline, settings.threads)
+    drawn = draw_rows(database, rows, target, loss, groups, pace.most_rows, settings.seed)
+    learning = Learning(drawn, settings, pace)
+    for name, add in [
+        ("windows", learning.add_windows),
+        ("weights", learning.add_weights),
+        ("rules", learning.add_rules),
+    ]:
+        if name in settings.learners and not (learning.pool and pace.past(0.6)):
+            add()
     chosen = learning.choose()
+    chosen = chosen[: pace.affordable(drawn, [found.term for found, _ in chosen])]
     total = sum(merit for _, merit in chosen) or 1.0
     labels = names(database.schema, [found.term for found, _ in chosen], [*rows.column_names, database.schema.target])
     return [
@@ -62,29 +70,32 @@ def learn_features(
 class Learning:
     """The state of one search: the candidates so far, and the guide's latest fit to them."""
 
-    def __init__(self, rows: Rows, settings: Settings) -> None:
-        self.rows, self.settings, self.threads = rows, settings, settings.threads
-        self.deadline = settings.deadline or np.inf
+    def __init__(self, rows: Rows, settings: Settings, pace: Pace) -> None:
+        self.rows, self.settings, self.pace, self.threads = rows, settings, pace, settings.threads
         self.random = np.random.default_rng(settings.seed)
         self.sites = survey(rows, settings.seed, self.threads)
         self.guide = Guide(rows, settings.seed, self.threads)
-        self.fit = self.own_fit = self.guide.fit([], self.deadline)
+        self.fit = self.own_fit = self.guide.fit([], pace.moment(0.2))
         self.pool: list[Candidate] = []
         self.merits: dict[t.Term, float] = {}
-        self.evidence = 0.0
-        """The greatest z-score of a gain on rows that played no part in finding it."""
+        self.signal = False
+        """Whether the joined tables have been shown to add to the population's own columns."""
 
     def _evaluate(self, terms: Sequence[t.Term], learner: str, threads: int) -> list[Candidate]:
         values = self.rows.database.evaluate(terms, self.rows.table, threads).T
         found = in_threads(lambda place: candidate(terms[place], learner, values[place]), range(len(terms)), threads)
         return [one for one in found if one.bins.min() < one.bins.max()]
 
-    def _refit(self, added: list[Candidate]) -> None:
-        """Fit the guide from scratch, and keep a shortlist."""
+    def _refit(self, added: list[Candidate], by: float) -> None:
+        """Fit the guide from scratch, by a share of the time, and keep a shortlist."""
         pool = [*self.pool, *added]
-        self.fit = self.guide.fit(pool, self.deadline)
-        kept = select(pool, merits(self.fit), max(_SHORTLIST, self.settings.max_features))
+        self.fit = self.guide.fit(pool, self.pace.moment(by))
+        kept = select(pool, merits(self.fit)[: len(pool)], max(_SHORTLIST, self.settings.max_features))
         self.pool, self.merits = [found for found, _ in kept], {found.term: merit for found, merit in kept}
+
+    def _improvement(self) -> float:
+        """The z-score of the guide's held-out gain over the population's own columns."""
+        return z_score(self.own_fit.losses - self.fit.losses, self.rows.blocks)
 
     def _paid(self) -> dict[object, float]:
         """The share of the merit so far that each path, value and tested term had a part in."""
@@ -97,77 +108,85 @@ class Learning:
         return paid
 
     def add_windows(self) -> None:
-        terms = windows.propose(self.rows, self.sites, 1.0, self.settings.seed)
+        terms = windows.propose(self.rows, self.sites, self.settings.seed)
         log.info("Trying %d windows and parents' columns", len(terms))
-        self._refit(self._evaluate(terms, "windows", self.threads))
-        self.evidence = z_score(self.own_fit.losses - self.fit.losses, self.rows.blocks)
-        own = [found for found in self.guide.own if isinstance(found.term, t.Column)][:8]
-        best = [*self.pool[:22], *own, *self.pool[22:]]
-        if combined := windows.combine(best, self.guide.gradients(self.fit), self.threads):
-            self._refit(combined)
+        batches = self.pace.batches(terms, 0.3)
+        self._refit([one for batch in batches for one in self._evaluate(batch, "windows", self.threads)], 0.5)
+        unexplained = self.guide.gradients(self.own_fit)
+        trends = (trend_z(one.bins[0], output, self.rows.blocks) for one in self.pool[:20] for output in unexplained)
+        self.signal = self._improvement() > _LIKELY or any(z > _SURE for z in trends)
+        if not self.signal:  # a shortlist of many would fit the held-out rows too, as they helped to choose it
+            self.pool = self.pool[:_WITHOUT_SIGNAL]
+            self._refit([], 0.5)
+        elif not self.pace.past(0.5):
+            own = [found for found in self.guide.own if isinstance(found.term, t.Column)][:8]
+            best = [*self.pool[:22], *own, *self.pool[22:]]
+            if combined := combinations.combine(best, self.guide.gradients(self.fit), self.rows.blocks, self.threads):
+                self._refit(combined, 0.6)
 
     def add_weights(self) -> None:
         log.info("Learning weights")
-        paid = self._paid()
         targets = [*self.guide.gradients(self.own_fit), *(self.guide.gradients(self.fit) if self.pool else [])]
+        paid = self._paid()
         found: list[tuple[float, Candidate]] = []
-        for site in self.sites:
-            window = next((w for w in reversed(site.pairs) if site.pairs[w] * len(self.rows) <= _WEIGHED_PAIRS), None)
-            if window is None or site.reach is None or site.pairs[window] > site.pairs[site.reach]:
-                continue
-            numbers = [value for value in site.numbers if not isinstance(value, t.Calendar)]
-            valued = sorted(numbers, key=lambda value: -paid[value])[:4]
-            matches = weights.matches(self.rows, site, window)
-            attempt = partial(self._weigh, site, window, matches, targets)
-            found += [one for some in in_threads(attempt, weights.trials(site, valued), self.threads) for one in some]
+        for site in sorted(self.sites, key=lambda site: -paid[site.path]):
+            if not (self.pace.past(0.6) and (found or self.pool)):
+                found += weights.search(self.rows, site, targets, paid, self.threads)
         if found:
-            self._refit([one for _, one in found])
-
-    def _weigh(
-        self, site: Site, window: t.Window, matches: tuple, targets: list[Gradients], trial: weights.Trial
-    ) -> list:
-        design = weights.design(self.rows, site, window, matches, trial)
-        solved = [weights.solve(self.rows, site, design, target) for target in targets] if design else []
-        return [one for one in solved if one]
+            self.signal |= max(z for z, _ in found) > _SURE
+            self._refit([one for _, one in found], 0.7)
 
     def add_rules(self) -> None:
         sites = [site for site in self.sites if site.path and site.reach]
-        alone = "windows" not in self.settings.learners
-        pairs = sum(site.pairs[site.reach] for site in sites if site.reach) * self.rows.total
-        limits = (float(np.clip(pairs / 20, 1e5, 6e5)), self.settings.max_conditions)
         failures, yields = 0, dict.fromkeys((site.path for site in sites), 1.0)
-        for number in range((16 if alone else 3) if sites else 0):
+        rounds = _ROUNDS if "windows" in self.settings.learners else _ROUNDS_ALONE
+        for number in range(rounds if sites else 0):
             log.info("Searching for rules, round %d", number + 1)
-            paid, outputs = self._paid(), self.guide.gradients(self.fit)
-            odds = np.array([yields[site.path] * (0.2 + paid[site.path]) for site in sites])
-            places = np.searchsorted(
-                (odds / odds.sum()).cumsum(), (np.arange(_SEARCHES) + self.random.random()) / _SEARCHES
-            )
-            favoured = {term: 5 * share for term, share in paid.items()}
-
-            def attempt(job: tuple[int, np.random.Generator]) -> tuple[float, list[Candidate]]:
-                place, random = job
-                gradients = outputs[random.integers(len(outputs))]
-                found = rules.search(self.rows, sites[place], gradients, favoured, limits, random)
-                if found is None or found.z < 1.5 or found.retained < 0.15 or found.term in self.merits:
-                    return 0.0, []
-                return found.z, self._evaluate([found.term], "rules", 1)
-
-            results = in_threads(attempt, zip(places, self.random.spawn(_SEARCHES), strict=True), self.threads)
-            for place, (z, _) in zip(places, results, strict=True):
-                yields[sites[place].path] = 0.8 * yields[sites[place].path] + 0.2 * (1.5 if z else 0.2)
-                self.evidence = max(self.evidence, z)
+            paid, started = self._paid(), time.monotonic()
+            odds = np.array([yields[site.path] * (0.2 + paid[site.path]) for site in sites]).cumsum()
+            places = np.searchsorted(odds / odds[-1], (np.arange(_SEARCHES) + self.random.random()) / _SEARCHES)
+            search = partial(self._search, self.guide.gradients(self.fit), paid, rules.most_pairs(self.rows, sites))
+            jobs = [(sites[place], random) for place, random in zip(places, self.random.spawn(_SEARCHES), strict=True)]
+            results = in_threads(search, jobs, self.threads)
+            for (site, _), (z, _) in zip(jobs, results, strict=True):
+                yields[site.path] = 0.8 * yields[site.path] + 0.2 * (1.5 if z else 0.2)
+                self.signal |= z > _SURE
             added = list({one.term: one for _, some in results for one in some}.values())
-            failures = 0 if added else failures + 1
-            if failures >= 2:
-                break
             if added:
-                self.pool += added
-                self.fit = self.guide.fit(self.pool, self.deadline, self.fit)
-                for found, merit in zip(self.pool, merits(self.fit).tolist(), strict=True):
-                    self.merits[found.term] = self.merits.get(found.term, 0.0) + merit
+                self._extend(added)
+            failures = 0 if added else failures + 1
+            if failures >= 2 or self.pace.past(0.75, time.monotonic() - started):
+                break
+
+    def _search(
+        self, outputs: list, paid: dict[object, float], pairs: float, job: tuple[Site, np.random.Generator]
+    ) -> tuple[float, list[Candidate]]:
+        site, random = job
+        gradients = outputs[random.integers(len(outputs))]
+        found = rules.search(self.rows, site, gradients, paid, (pairs, self.settings.max_conditions), random)
+        if found is None or found.term in self.merits:
+            return 0.0, []
+        return found.z, self._evaluate([found.term], "rules", 1)
+
+    def _extend(self, added: list[Candidate]) -> None:
+        """Boost on from the latest fit, with more candidates."""
+        self.pool += added
+        self.fit = self.guide.fit(self.pool, self.pace.moment(0.75), self.fit)
+        for found, merit in zip(self.pool, merits(self.fit).tolist(), strict=False):
+            self.merits[found.term] = self.merits.get(found.term, 0.0) + merit
 
     def choose(self) -> list[tuple[Candidate, float]]:
-        self._refit([])
+        """The features, and those readings of the population's times that pay: its hour or month is no column yet."""
+        if not (self.pace.past(0.75) and self.merits):
+            self._refit([], 0.85)
         chosen = [(found, self.merits[found.term]) for found in self.pool]
-        return [pair for pair in chosen if pair[1] > 0][: self.settings.max_features]
+        count = len(self.guide.own)
+        own = zip(self.guide.own, merits(self.fit)[::-1][:count][::-1].tolist(), strict=True)
+        chosen += [(candidate(one.term, "windows", one.values), merit) for one, merit in own if _is_reading(one.term)]
+        most = self.settings.max_features if self.signal or self._improvement() > _SURE else _WITHOUT_SIGNAL
+        chosen = sorted((pair for pair in chosen if pair[1] > 0), key=lambda pair: -pair[1])
+        return chosen[: min(most, self.settings.max_features)]
+
+
+def _is_reading(term: t.Term) -> bool:
+    return not isinstance(term, t.Column)

@@ -24,7 +24,6 @@ _MOST_LEVELS = 5000
 _LEAST_UNITS = 8
 _AS_GOOD = 0.5
 """Cuts whose gains differ by less are equally good."""
-_OPPOSITE = {"=": "<>", ">": "<="}
 
 
 class Score(NamedTuple):
@@ -135,7 +134,7 @@ def _rows(sample: Sample) -> tuple[Gradients, Array]:
 
 
 def best_cut(sample: Sample, matches: Matches, axis: Axis, look: Scope, exact: bool = False) -> Cut | None:
-    """`look` is a sample of the path's rows that gives the coarse bins. `exact` sweeps again inside the best of them."""
+    """`look` is a sample of the path's rows that gives the coarse bins. `exact` sweeps again inside the best one."""
     if isinstance(axis, t.IsNull | t.Comparison):
         return _best_side(sample, matches, axis)
     if isinstance(axis, t.Column) and t.is_category(look.schema, axis):
@@ -144,9 +143,11 @@ def best_cut(sample: Sample, matches: Matches, axis: Axis, look: Scope, exact: b
 
 
 def _best_side(sample: Sample, matches: Matches, fact: t.IsNull | t.Comparison) -> Cut:
-    opposite = (
-        replace(fact, negated=True) if isinstance(fact, t.IsNull) else replace(fact, operator=_OPPOSITE[fact.operator])
-    )  # type: ignore[arg-type]
+    opposite: t.Condition
+    if isinstance(fact, t.IsNull):
+        opposite = replace(fact, negated=True)
+    else:
+        opposite = replace(fact, operator="<>" if fact.operator == "=" else "<=")
     pairs = sample.pairs
     column = pairs.memo.get(
         ("bins", fact), lambda: (pairs.holds(fact) + 2 * pairs.holds(opposite) - 1).astype(np.int32)

@@ -42,7 +42,7 @@ class Fit:
     losses: Array
     """Of each row, from the model that did not see it."""
     gains: Array
-    """Of each candidate: on the rows that chose its splits, and on held-out rows."""
+    """Of each candidate, then of each own input: on the rows that chose its splits, and on held-out rows."""
 
 
 class Guide:
@@ -58,7 +58,7 @@ class Guide:
         self.constant = Fit(margins, self._losses(margins), np.zeros((2, 0)))
 
     def _own_inputs(self, term: Term) -> list[Candidate]:
-        """A number as it is. A category as the shrunk mean of each output, from rows other than the one it describes."""
+        """A number as it is. A category as the shrunk mean of each output in the other folds."""
         rows = self.rows
         if not (isinstance(term, Column) and is_category(rows.database.schema, term)):
             return [candidate(term, "own", rows.scope.values(term))]
@@ -101,7 +101,7 @@ class Guide:
     def fit(self, candidates: Sequence[Candidate], deadline: float, start: Fit | None = None) -> Fit:
         """Boost, from scratch or from an earlier fit, for as long as the held-out loss falls."""
         inputs, start = [*candidates, *self.own], start or self.constant
-        best = Fit(start.margins, start.losses, np.zeros((2, len(candidates))))
+        best = Fit(start.margins, start.losses, np.zeros((2, len(inputs))))
         if not inputs:
             return best
         bins = np.concatenate([found.bins for found in inputs])
@@ -124,7 +124,7 @@ class Guide:
             in_threads(partial(advance, self._clip(losses)), jobs, self.threads)
             losses = self._losses(margins)
             stalled = 0 if losses.sum() < best.losses.sum() * 0.999 else stalled + 1
-            better, total = losses.sum() < best.losses.sum(), gains.sum(axis=(0, 1))[:, : len(candidates)]
+            better, total = losses.sum() < best.losses.sum(), np.tensordot(self.rows.weights, gains.sum(axis=1), 1)
             if better or step == 0:
                 best = Fit(margins.copy(), losses, total) if better else Fit(best.margins, best.losses, total)
             if stalled >= (2 if start is self.constant else 1) or time.monotonic() > deadline:

@@ -70,3 +70,8 @@ def z_score(savings: Array, units: Array) -> float:
     """How many standard errors the rows' savings sum to, when the rows of one unit count as one observation."""
     by_unit = np.bincount(units, savings)
     return float(by_unit.sum() / (np.sqrt(np.square(by_unit).sum()) + 1e-300))
+
+
+def trend_z(f: Array, gradients: Gradients, units: Array) -> float:
+    """The size of the z-score of the gradients' slope on a feature that has no nulls."""
+    return abs(z_score((f - np.average(f, weights=gradients.h)) * gradients.g, units))

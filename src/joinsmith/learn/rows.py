@@ -11,10 +11,10 @@ from joinsmith.engine.threads import Array
 from joinsmith.features.schema import Path
 
 FOLDS = 4
-MOST_ROWS = 60_000
 _MOST_CLASSES = 10
 _MANY_KEYS = 100
 _TIME_BLOCKS = 200
+_ERAS = (0.4, 0.7, 1.1, 1.8)
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Rows:
     blocks: Array
     """The user's groups, else short blocks of time, else entities, else single rows."""
     folds: Array
+    weights: Array
+    """How much each fold counts. Where folds are eras, the latest is the most like the rows to predict."""
     total: int
     """How many rows these were drawn from."""
 
@@ -57,10 +59,11 @@ def draw_rows(
     if total > most:
         chosen = np.sort(random.choice(total, most, replace=False))
         table, target, groups = table.take(chosen), target[chosen], None if groups is None else groups[chosen]
-    scope, count = database.scope(table), table.num_rows
+    scope, count, weights = database.scope(table), table.num_rows, np.ones(FOLDS)
     if groups is None and scope.now is not None and len(np.unique(scope.now)) >= 2 * FOLDS:
         rank = np.searchsorted(np.sort(scope.now), scope.now)
         blocks, folds = _dense(rank * _TIME_BLOCKS // count), rank * FOLDS // count
+        weights = np.array(_ERAS)
     else:
         schema, single = database.schema, np.arange(count)
         entities = [_entities(scope, path, single) for path in schema.children(()) if schema.grain(path)]
@@ -68,7 +71,7 @@ def draw_rows(
         folds = random.permutation(blocks.max() + 1)[blocks] % FOLDS
     if len(np.unique(folds)) < min(FOLDS, count):
         folds = random.permutation(count) % FOLDS
-    return Rows(database, table, scope, _outputs(target, loss), loss, blocks, folds, total)
+    return Rows(database, table, scope, _outputs(target, loss), loss, blocks, folds, weights, total)
 
 
 def _outputs(target: Array, loss: str) -> Array:

@@ -40,6 +40,8 @@ _AXES, _VALUES = 10, 4
 """How many columns one search tries as conditions, and as values."""
 _TO_ADD, _TO_HOLD, _TO_STAY = 6.0, 1.0, 5.0
 """The gain that a condition needs: where it was chosen, where it is checked, and to survive refinement."""
+_LEAST_Z, _RETAINED = 1.5, 0.15
+"""What a finished rule needs on fresh rows: a z-score, and a share of its gain on the rows that it was fitted to."""
 Clauses = tuple[tuple[Cut, ...], ...]
 
 
@@ -57,8 +59,6 @@ class Found(NamedTuple):
     term: t.Aggregate
     z: float
     """The significance of its gain on rows that played no part in the search."""
-    retained: float
-    """Its gain for each of those rows, over that for the rows that it was fitted to."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class Search:
         return _best_of(self._cuts(rule.measure, tuple(others), clause, axes, exact=False), rule.score)
 
     def _or(self, rule: Rule) -> Rule | None:
-        """Add a clause. One condition alone often lets in too much, so failing that, try the pair that fits the rest."""
+        """Add a clause. One condition often lets in too much, so failing that, try the pair that fits the rest."""
         if not rule.size:
             return None
         trials = self._cuts(rule.measure, rule.clauses, (), self.axes, exact=False)
@@ -163,7 +163,7 @@ def _needed(least: float, score: Score) -> float:
 
 
 def _best_of(rules: list[Rule], before: Score) -> Rule | None:
-    """The greatest improvement that holds on the checking rows. A fitted gain counts only as far as they bear it out."""
+    """The greatest improvement that holds on the checking rows. A fitted gain counts as far as they bear it out."""
 
     def merit(rule: Rule) -> float:
         fitted, checked = rule.score.fitted - before.fitted, rule.score.checked - before.checked
@@ -195,6 +195,11 @@ def _pick(options: list, odds: list[float], count: int, random: np.random.Genera
     return [options[place] for place in np.argsort(-np.log(odds) - random.gumbel(size=len(options)))[:count]]
 
 
+def most_pairs(rows: Rows, sites: list[Site]) -> float:
+    """How many pairs one search may visit: more where the data is larger, as the rest of the work is too."""
+    return float(np.clip(sum(site.pairs[site.reach] for site in sites if site.reach) * rows.total / 20, 1e5, 6e5))
+
+
 def _draw(rows: Rows, site: Site, most_pairs: float, random: np.random.Generator) -> tuple[Array, Array]:
     """Whole units in random order, until they hold enough rows or matches, and each row's quarter."""
     assert site.reach is not None
@@ -210,7 +215,7 @@ def search(
     rows: Rows,
     site: Site,
     gradients: Gradients,
-    paid: dict[t.Term, float],
+    paid: dict[object, float],
     limits: tuple[float, int],
     random: np.random.Generator,
 ) -> Found | None:
@@ -227,8 +232,8 @@ def search(
     if len(np.unique(quarters)) < 4:
         return None
     axes, values = site.look.memo.get("options", _options, site)
-    axes = _pick(axes, [(0.4 if axis in site.context else 1) + paid.get(axis, 0) for axis in axes], _AXES, random)
-    values = _pick(values, [1 + paid.get(value, 0) for value in values], _VALUES, random)
+    axes = _pick(axes, [(0.4 if axis in site.context else 1) + 5 * paid.get(axis, 0) for axis in axes], _AXES, random)
+    values = _pick(values, [1 + 5 * paid.get(value, 0) for value in values], _VALUES, random)
     growing = Search(
         site, sample(seen, quarters[quarters < 3] == 2), [*([site.age] if site.age else []), *axes], values, limits[1]
     )
@@ -242,7 +247,8 @@ def search(
     steps = line.at(testing.feature(rule).clip(np.nanmin(f, initial=np.inf), np.nanmax(f, initial=-np.inf)))
     steps -= np.average(steps, weights=h)
     retained = (steps * (2 * g - h * steps)).mean() / max(score.fitted / len(seen), 1e-300)
-    return Found(_term(site, rule), z_score(steps * g, units[unseen]), float(retained))
+    z = z_score(steps * g, units[unseen])
+    return Found(_term(site, rule), z) if z >= _LEAST_Z and retained >= _RETAINED else None
 
 
 def _term(site: Site, rule: Rule) -> t.Aggregate:

@@ -8,13 +8,14 @@ from joinsmith.engine.threads import Array
 from joinsmith.features.terms import walk
 from joinsmith.learn.guide import Candidate, Fit
 
+_FITTED, _FLOOR = 0.25, 0.01
 _DUPLICATE = 0.99
 """The correlation of two features' bins, which is nearly that of their ranks."""
 
 
 def merits(fit: Fit) -> Array:
     """Held-out gains are fair but noisy, so the gains on the fitted rows count for a little."""
-    return np.maximum(fit.gains[1] + 0.25 * fit.gains[0], 0.01 * fit.gains[0])
+    return np.maximum(fit.gains[1] + _FITTED * fit.gains[0], _FLOOR * fit.gains[0])
 
 
 def select(candidates: Sequence[Candidate], merit: Array, most: int) -> list[tuple[Candidate, float]]:

@@ -116,10 +116,8 @@ def _describe(look: Scope, terms: list[t.Term]) -> tuple[list[t.Term], list[Cate
                 categories.append(
                     Category(term, tuple(look.levels(term).values.take(frequent).to_pylist()), len(known))
                 )
-        else:
-            values = look.values(term)
-            if not (values == values[0]).all() and not np.isnan(values).all():
-                numbers.setdefault(values.tobytes(), term)
+        elif not ((values := look.values(term)) == values[0]).all() and not np.isnan(values).all():
+            numbers.setdefault(values.tobytes(), term)
     age = age_term(look.schema, look.path)
     return [term for term in numbers.values() if term != age], categories
 
@@ -142,7 +140,7 @@ def _step(look: Scope, offsets: Array) -> int | None:
     within_a_row = np.ones(look.size + 1, bool)
     within_a_row[offsets] = False
     gaps, counts = np.unique(np.diff(look.times())[within_a_row[1:-1]], return_counts=True)
-    regular = len(gaps) and counts.max() > counts.sum() / 2 and gaps[counts.argmax()] > 0
+    regular = len(gaps) and counts.max() > 0.8 * counts.sum() and gaps[counts.argmax()] > 0
     return int(gaps[counts.argmax()]) if regular else None
 
 
@@ -156,8 +154,8 @@ def _comparisons(site: Site) -> list[t.Comparison]:
             if isinstance(joined, t.Calendar) and isinstance(own, t.Calendar):
                 found += [t.Comparison(joined, "=", own)] if joined.part == own.part else []
             elif isinstance(joined, t.Column) and isinstance(own, t.Column) and categories[0] == categories[1]:
-                if _same_levels(site.look, joined, own) if categories[0] else joined.name == own.name:
-                    found.append(t.Comparison(joined, "=" if categories[0] else ">", own))
+                same = _same_levels(site.look, joined, own) if categories[0] else joined.name == own.name
+                found += [t.Comparison(joined, "=" if categories[0] else ">", own)] if same else []
     return [comparison for comparison in found if 0 < site.look.holds(comparison).mean() < 1]
 
 

@@ -146,7 +146,7 @@ def _grow(problem: Problem, tree: Tree, margins: Array, columns: Array, rows: Ar
                 whole, part, rest = tree.histograms[node >> 1, slot], tree.histograms[small, slot], small ^ 1
                 for at in range(2 * BINS):
                     tree.histograms[rest, slot, at] = whole[at] - part[at]
-        _choose(tree, node, columns, _LEAST_ROWS * typical, _RIDGE * typical)
+        _choose(tree, node, columns, min(_LEAST_ROWS, len(rows) / 5) * typical, _RIDGE * typical)
         if tree.column[node] >= 0:
             _partition(problem, tree, node, rows, gradients)
     return _RIDGE * typical

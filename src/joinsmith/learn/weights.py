@@ -13,7 +13,7 @@ from scipy import sparse
 
 from joinsmith.engine.aggregate import visit
 from joinsmith.engine.scope import Scope
-from joinsmith.engine.threads import Array
+from joinsmith.engine.threads import Array, in_threads
 from joinsmith.features import terms as t
 from joinsmith.features.schema import DAY
 from joinsmith.learn.cuts import coarse_edges, least_rows
@@ -23,6 +23,7 @@ from joinsmith.learn.rows import FOLDS, Rows
 from joinsmith.learn.survey import Site
 from joinsmith.learn.trees import digitise
 
+_MOST_PAIRS = 3e6
 _MOST_LEVELS = 2000
 _GRADES = 10
 """A category's weight is a whole number up to this size, so that its SQL has few branches."""
@@ -47,8 +48,25 @@ class Trial(NamedTuple):
     times: t.Term | None = None
 
 
-def trials(site: Site, valued: list[t.Term]) -> Iterator[Trial]:
-    """`valued` are the site's numbers that have paid the most."""
+def search(
+    rows: Rows, site: Site, targets: list[Gradients], paid: dict[object, float], threads: int
+) -> list[tuple[float, Candidate]]:
+    """A site's weighted features that hold on other rows, with their z-scores. `paid` says which numbers to try."""
+    window = next((window for window in reversed(site.pairs) if site.pairs[window] * len(rows) <= _MOST_PAIRS), None)
+    if window is None or site.reach is None or site.pairs[window] > site.pairs[site.reach]:
+        return []
+    matches = visit(rows.scope, site.path, window) if site.path else (rows.scope, np.arange(len(rows) + 1))
+
+    def attempt(trial: Trial) -> list[tuple[float, Candidate]]:
+        design = _design(rows, site, window, matches, trial)
+        return [found for target in targets if design and (found := _solve(rows, site, design, target))]
+
+    return [found for some in in_threads(attempt, _trials(site, paid), threads) for found in some]
+
+
+def _trials(site: Site, paid: dict[object, float]) -> Iterator[Trial]:
+    numbers = [value for value in site.numbers if not isinstance(value, t.Calendar)]
+    valued = sorted(numbers, key=lambda value: -paid.get(value, 0))[:4]
     for column, _, count in site.categories:
         if count > 2:
             yield Trial(column, "avg")
@@ -58,11 +76,7 @@ def trials(site: Site, valued: list[t.Term]) -> Iterator[Trial]:
         yield from (Trial(site.age, "sum", value) for value in [None, *valued])
 
 
-def matches(rows: Rows, site: Site, window: t.Window) -> tuple[Scope, Array]:
-    return visit(rows.scope, site.path, window) if site.path else (rows.scope, np.arange(len(rows) + 1))
-
-
-def design(rows: Rows, site: Site, window: t.Window, found: tuple[Scope, Array], trial: Trial) -> Design | None:
+def _design(rows: Rows, site: Site, window: t.Window, found: tuple[Scope, Array], trial: Trial) -> Design | None:
     (pairs, offsets), by = found, trial.by
     graded = isinstance(by, t.Column) and t.is_category(pairs.schema, by)
     if graded:
@@ -136,13 +150,13 @@ def _rounded(weights: Array, graded: bool) -> Array:
     return (weights / largest * _GRADES).round().clip(-_GRADES, _GRADES) if graded else (weights / largest).round(2)
 
 
-def solve(rows: Rows, site: Site, design: Design, gradients: Gradients) -> tuple[float, Candidate] | None:
-    """The feature and its held-out gain, if that is significant. The weights are fitted without each fold, then to all."""
+def _solve(rows: Rows, site: Site, design: Design, gradients: Gradients) -> tuple[float, Candidate] | None:
+    """The held-out z-score and the feature, if significant. Weights are fitted without each fold, then to all."""
     seen = rows.folds[:, None] != np.arange(FOLDS + 1)
     h = (gradients.h[:, None] * seen).astype(np.float32)
     g = (gradients.g[:, None] * seen).astype(np.float32)
     g -= h * g.sum(axis=0) / h.sum(axis=0)
-    best, chosen, everyone = 0.0, None, np.arange(len(rows))
+    best, certainty, chosen, everyone = 0.0, 0.0, None, np.arange(len(rows))
     for stage, weights in enumerate(_ridge_path(design.matrix, g, h)):
         f = design.matrix @ weights
         f -= (h * f).sum(axis=0) / h.sum(axis=0)
@@ -151,13 +165,11 @@ def solve(rows: Rows, site: Site, design: Design, gradients: Gradients) -> tuple
         held_gain = float((steps * (2 * gradients.g - gradients.h * steps)).sum())
         if held_gain <= best * 1.01 and (best > 0 or stage > 0):
             break
-        if (
-            held_gain > max(best, _RETAINED * own_gain)
-            and z_score(steps * gradients.g, rows.units(site.path)) > _LEAST_Z
-        ):
-            best, chosen = held_gain, weights
+        z = z_score(steps * gradients.g, rows.units(site.path))
+        if held_gain > max(best, _RETAINED * own_gain) and z > _LEAST_Z:
+            best, certainty, chosen = held_gain, z, weights
     if chosen is None:
         return None
     weights = _rounded(chosen.astype(np.float64), design.graded)
     term, f = design.term(weights[:, FOLDS]), design.matrix @ weights
-    return best, candidate(term, "weights", f[:, FOLDS], list(f.T[:FOLDS]))
+    return certainty, candidate(term, "weights", f[:, FOLDS], list(f.T[:FOLDS]))

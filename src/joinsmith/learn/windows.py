@@ -1,21 +1,16 @@
 """The `windows` learner: what a data scientist would try by hand, at time scales taken from the data.
 
-It proposes many cheap features and leaves the choice to the guide. Then it tries differences and ratios of the best,
-which give trends and departures from the usual: trees can only approximate those.
+It proposes many cheap features and leaves the choice to the guide.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import permutations
+from collections.abc import Iterator
 
 import numpy as np
 
 from joinsmith.engine.aggregate import visits_pairs
 from joinsmith.engine.scope import WHOLE
-from joinsmith.engine.threads import Array, in_threads
 from joinsmith.features import terms as t
 from joinsmith.features.schema import DAY
-from joinsmith.learn.guide import Candidate, candidate
-from joinsmith.learn.objective import Gradients
 from joinsmith.learn.rows import Rows
 from joinsmith.learn.survey import Site
 
@@ -24,16 +19,15 @@ _MOST_CELLS = 4e7
 _MOST_PAIRS = 1.5e8
 _LATEST = (3, 10)
 _LAGS = (1, 2, 3, 4, 6, 12)
-_COMBINED, _COMBINATIONS = 30, 80
 Ranked = Iterator[tuple[int, t.Term]]
 """Terms, each with its priority. Where there are too many, those with the lowest numbers are tried."""
 
 
-def propose(rows: Rows, sites: list[Site], effort: float, seed: int) -> list[t.Term]:
-    """As many terms as can be afforded, the most basic first. `effort` is the share of the usual work to spend."""
+def propose(rows: Rows, sites: list[Site], seed: int) -> list[t.Term]:
+    """As many terms as can be afforded, the most basic first."""
     ranked = [(rank, term, site) for site in sites for rank, term in (_aggregates if site.path else _parents)(site)]
     ties = np.random.default_rng(seed).random(len(ranked))
-    most, spare = max(min(_MOST_CANDIDATES, _MOST_CELLS / len(rows)) * effort, 8), _MOST_PAIRS * effort / len(rows)
+    most, spare = min(_MOST_CANDIDATES, _MOST_CELLS / len(rows)), _MOST_PAIRS / len(rows)
     chosen: dict[t.Term, None] = {}
     paid: set[tuple[object, ...]] = set()
     for position in np.argsort(np.array([rank for rank, _, _ in ranked]) + ties):
@@ -140,66 +134,3 @@ def _compared(site: Site, few: list[t.Window]) -> Ranked:
                 yield 2, t.Aggregate(site.path, "avg", t.Indicator(first), window)
             for place, value in enumerate(values if first.operator == "=" else ()):
                 yield 2 + seasonal + place // 2, t.Aggregate(site.path, "avg", value, window, (clause,))
-
-
-def combine(best: Sequence[Candidate], gradients: list[Gradients], threads: int) -> list[Candidate]:
-    """The differences and ratios of the best features whose bins explain the most of the gradients."""
-    best = [found for found in best if not np.isnan(found.values).all()][:_COMBINED]
-    spreads = [float(np.nanstd(found.values)) for found in best]
-    divisors = [_can_divide(found) for found in best]
-    trials = []
-    for (i, left), (j, right) in permutations(enumerate(best), 2):
-        if left.learner == right.learner == "own":
-            continue
-        if i < j and _unit(left.term) and _unit(right.term):
-            alike = spreads[i] / 2 < spreads[j] < 2 * spreads[i] and _path(left.term) in ((), _path(right.term))
-            trials += [(left, "-", right)] if alike or _unit(left.term) == _unit(right.term) else []
-        if divisors[j] and _divides(left.term, right.term):
-            trials.append((left, "/", right))
-
-    def attempt(trial: tuple) -> tuple[float, Candidate]:
-        left, symbol, right = trial
-        with np.errstate(all="ignore"):
-            values = left.values - right.values if symbol == "-" else left.values / right.values
-        values = np.where(np.isinf(values), np.nan, values)
-        found = candidate(t.Arithmetic(left.term, symbol, right.term), "windows", values)
-        return sum(_step_gain(found.bins[0], output) for output in gradients), found
-
-    scored = in_threads(attempt, trials, threads)
-    return [found for _, found in sorted(scored, key=lambda pair: -pair[0])[:_COMBINATIONS]]
-
-
-def _step_gain(bins: Array, gradients: Gradients) -> float:
-    """The gain of the best single cut."""
-    g, h = (np.bincount(bins, weights).cumsum() for weights in gradients)
-    return float(np.max(g**2 / (h + 0.01 * h[-1]) + (g[-1] - g) ** 2 / (1.01 * h[-1] - h)))
-
-
-def _path(term: t.Term) -> tuple[int, ...]:
-    return term.path if isinstance(term, t.Aggregate) else ()
-
-
-def _unit(term: t.Term) -> object:
-    """What a feature is measured in, if it is a level of something: two of a unit can be subtracted."""
-    if isinstance(term, t.Aggregate) and term.value and term.aggregation in ("avg", "min", "max", "median", "last"):
-        return _unit(term.value) or term.value
-    return term.name if isinstance(term, t.Column) else None
-
-
-def _divides(left: t.Term, right: t.Term) -> bool:
-    """Whether a ratio means something: a share of a total, a rate per day, or a level against the usual one."""
-    if _unit(left) is not None and _unit(left) == _unit(right):
-        return True
-    if not (isinstance(left, t.Aggregate) and isinstance(right, t.Aggregate)):
-        return False
-    totals = ("count", "sum", "count_distinct")
-    span = right.aggregation == "max" and isinstance(right.value, t.Since)
-    return left.aggregation in totals and (right.aggregation in totals or span)
-
-
-def _can_divide(found: Candidate) -> bool:
-    """With both signs, a divisor could be zero in one engine and a rounding error in another."""
-    value = found.term.value if isinstance(found.term, t.Aggregate) else found.term
-    values = found.values[~np.isnan(found.values)]
-    tiny = (values > 0) & (values < 1e-6 * values.max())
-    return value is None or bool(values.min() >= 0 and not tiny.any())

@@ -2,7 +2,10 @@
 
 import logging
 
+import numpy as np
 from numba.core import event
+
+from joinsmith.engine.columns import gather
 
 
 class _Compilation(event.TimingListener):
@@ -22,3 +25,8 @@ event.register("numba:compile", _compilation)
 def seconds_compiling() -> float:
     """So far, in this process. Loading a kernel from the cache does not count."""
     return _compilation.duration if _compilation.done else 0.0
+
+
+def start_numba() -> None:
+    """Numba finishes importing itself at the first call of any kernel, which takes longer than a small search."""
+    gather(np.zeros(1), np.zeros(1, np.int32))

@@ -16,6 +16,7 @@ from joinsmith.features.terms import column_terms
 from joinsmith.learn.settings import LEARNERS, Settings
 from joinsmith.model.budget import Budget, Duration
 from joinsmith.model.checking import check_fitted
+from joinsmith.model.compiling import start_numba
 from joinsmith.model.counts import whole_number
 from joinsmith.model.inputs import Columns, Inputs, take
 from joinsmith.model.model import Model
@@ -66,6 +67,7 @@ def fit_record(task: Task, settings: Settings, budget: Budget, pipelines: int | 
     count = None if pipelines is None else whole_number("pipelines", pipelines, 1)
     if advisor is not None:
         check_advisor(advisor)
+    start_numba()
     with collect_warnings() as warnings:
         log.info("Reading the tables")
         training = read_training(task, seed=settings.seed)

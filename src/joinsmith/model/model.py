@@ -1,7 +1,7 @@
 """The fitted model as Python users hold it."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
@@ -10,13 +10,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from joinsmith.errors import JoinsmithError
 from joinsmith.features.schema import POPULATION
 from joinsmith.features.wording import sentence
-from joinsmith.model.counts import thread_count
+from joinsmith.model.applying import feature_batches, prediction_batches, rows_to_predict
 from joinsmith.model.outputs import beside, beside_frame
-from joinsmith.model.scoring import Apply, Scorer, Tables
-from joinsmith.sources import conform, in_batches, is_frame, like, rows_at
+from joinsmith.model.scoring import Apply, Scorer
+from joinsmith.sources import conform, is_frame, like
 from joinsmith.sources.spark import is_spark
 from joinsmith.store.evidence import Validation
 from joinsmith.store.record import Record, read_record, write_record
@@ -69,8 +68,7 @@ class Model:
             from joinsmith import spark
 
             return spark.predict(self._record, task, rows, precomputed)
-        scorer = self._scorer.precomputed if precomputed else self._scorer
-        pieces = batches(scorer.record, task, rows, scorer.predictions, threads)
+        pieces = prediction_batches(self._scorer, task, rows, precomputed, threads)
         if is_frame(rows) or isinstance(rows, Mapping):
             return beside_frame(rows, pa.concat_tables(result for _, result in pieces))
         return pa.concat_tables((beside(*piece) for piece in pieces), promote_options="permissive")
@@ -82,8 +80,7 @@ class Model:
             from joinsmith import spark
 
             return spark.features(self._record, task, rows)
-        pieces = batches(self._record, task, rows, self._scorer.features, threads)
-        return like(pa.concat_tables(result for _, result in pieces), rows)
+        return like(pa.concat_tables(feature_batches(self._scorer, task, rows, threads)), rows)
 
     def bind(self, tables: Sources | None = None) -> "BoundModel":
         """Load and index the tables once, for serving. Bind again to see newer rows."""
@@ -145,17 +142,3 @@ class BoundModel:
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model file. Nothing in it is run as code."""
     return Model(read_record(Path(path)))
-
-
-def rows_to_predict(record: Record, task: Task, rows: Any, at: str | float | date | None, precomputed: bool) -> Any:
-    if (rows is None) == (at is None) or (precomputed and rows is None):
-        raise JoinsmithError("Give either the rows to predict or, for a [labels] task, a time to predict at (--at).")
-    return rows if at is None else rows_at(record.schema, task, at)
-
-
-def batches(
-    record: Record, task: Task, rows: Any, prepare: Callable[[Tables, int], Apply], threads: int | None
-) -> Iterator[tuple[pa.Table, pa.Table]]:
-    """Pieces of the rows as given, each with its results."""
-    count = thread_count(threads)
-    return in_batches(record.schema, task, rows, lambda tables: prepare(tables, count))

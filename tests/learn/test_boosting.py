@@ -1,0 +1,109 @@
+import time
+
+import lightgbm
+import numpy as np
+import pytest
+
+from joinsmith.features import terms as t
+from joinsmith.features.schema import DAY
+from joinsmith.learn.settings import LEARNERS
+from tests.learn.planted import Shop
+
+SEVEN = [3, 14, 15, 42, 65, 79, 92]
+PLANTED = {
+    "a count in 37 days": lambda s: s.aggregate(len, s.amount, s.age <= 37),
+    "a sum over 7 of 100 categories": lambda s: s.aggregate(np.sum, s.amount, np.isin(s.product, SEVEN)),
+    "an OR of two ANDs": lambda s: s.aggregate(
+        len, s.amount, ((s.channel == "web") & (s.amount > 40)) | ((s.channel == "shop") & (s.weight <= 3))
+    ),
+    "a MAX under a condition": lambda s: s.aggregate(np.max, s.amount, s.channel == "app"),
+    "a COUNT DISTINCT under a condition": lambda s: s.aggregate(lambda v: len(set(v)), s.channel, s.weight > 8),
+}
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
+@pytest.mark.parametrize("name", PLANTED)
+def test_rules_find_a_planted_feature(name, seed):
+    shop = Shop(seed)
+    planted = PLANTED[name](shop)
+
+    features = shop.learn(shop.noisy(planted), learners=("rules",), max_features=5)
+
+    assert len(features) <= 5
+    assert shop.best_correlation(features, planted) >= 0.97
+
+
+@pytest.mark.parametrize("kind", ["binary", "multiclass"])
+def test_rules_find_a_planted_window_behind_classes(kind):
+    shop = Shop()
+    planted = PLANTED["a count in 37 days"](shop)
+    classes = np.digitize(shop.noisy(planted), [2.5] if kind == "binary" else [2, 4])
+
+    assert shop.best_correlation(shop.learn(classes, kind, learners=("rules",), max_features=5), planted) >= 0.97
+
+
+def test_a_learned_window_is_a_round_number_of_days():
+    shop = Shop()
+    best, *_ = shop.learn(shop.noisy(PLANTED["a count in 37 days"](shop)), learners=("rules",), max_features=5)
+
+    assert best.term == t.Aggregate((0,), "count", window=t.Window(within=37 * DAY))
+
+
+def test_weights_follow_the_effect_of_each_category():
+    shop = Shop()
+    planted = shop.aggregate(np.mean, shop.random.normal(size=100)[shop.product], True)
+
+    assert shop.best_correlation(shop.learn(shop.noisy(planted), learners=("weights",)), planted) >= 0.97
+
+
+@pytest.mark.parametrize("learners", [LEARNERS, ("rules",)])
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_target_of_pure_noise_keeps_at_most_two_features(learners, seed):
+    shop = Shop(seed, customers=3000, orders_each=15)
+    noise = shop.random.normal(size=len(shop.rows))
+    target, kind = (noise, "regression") if seed else ((noise > 0).astype(int), "binary")
+
+    assert len(shop.learn(target, kind, learners=learners)) <= 2
+
+
+def test_a_noise_column_of_5000_categories_does_not_lower_the_score():
+    def error(shop):
+        target = shop.noisy(PLANTED["a count in 37 days"](shop))
+        values, half = shop.values(shop.learn(target)), shop.half
+        model = lightgbm.LGBMRegressor(n_estimators=60, num_leaves=8, n_jobs=1, verbose=-1).fit(
+            values[:half], target[:half]
+        )
+        return np.std(model.predict(values[half:]) - target[half:])
+
+    assert error(Shop(noise_levels=5000)) <= 1.01 * error(Shop())
+
+
+def test_one_seed_gives_the_same_features_at_any_thread_count():
+    shop = Shop(customers=2000)
+    target = shop.noisy(PLANTED["an OR of two ANDs"](shop))
+
+    assert shop.learn(target, threads=1) == shop.learn(target, threads=3)
+
+
+def test_no_rule_has_more_conditions_than_allowed():
+    shop = Shop(customers=2000)
+    features = shop.learn(shop.noisy(PLANTED["an OR of two ANDs"](shop)), learners=("rules",), max_conditions=1)
+
+    assert max(sum(map(len, feature.term.where)) for feature in features) == 1
+
+
+@pytest.mark.parametrize("learners", [LEARNERS, ("rules",), ("weights",)])
+def test_a_deadline_in_the_past_still_gives_a_useful_feature(learners):
+    shop = Shop(customers=2000)
+    planted = shop.aggregate(len, shop.amount, True)
+
+    features = shop.learn(shop.noisy(planted), learners=learners, deadline=time.monotonic() - 1)
+
+    assert shop.best_correlation(features, planted) >= 0.9
+
+
+def test_twenty_rows_are_enough_to_learn_from():
+    shop = Shop(customers=40)
+    planted = shop.aggregate(len, shop.amount, True)
+
+    assert shop.best_correlation(shop.learn(planted), planted) >= 0.99
