@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 
 import joinsmith as js
+from joinsmith.features.terms import Aggregate, Calendar, Column, Feature
 from joinsmith.model import fitting, training
 from joinsmith.model.training import read_training
 from joinsmith.model.validation import plan_validation
+from joinsmith.store.record import read_record
 from tests.retailer import retailer, settings
 
 ROWS, ORDERS = retailer()
@@ -24,6 +26,17 @@ def test_features_beat_the_own_columns_and_the_constant_guess(fitted):
     assert validation.score > 0.85 > 0.7 > validation.own_columns_score
     assert validation.constant_score == 0.5
     assert 0 < validation.standard_error < 0.1
+
+
+def test_a_learned_part_of_the_prediction_time_is_one_input_and_counts_as_an_own_column(monkeypatch, tmp_path):
+    weekday, count = Calendar(Column((), "time"), "weekday"), Aggregate((0,), "count")
+    learned = [Feature("time_weekday", weekday, "windows", 0.9), Feature("orders_count", count, "windows", 0.1)]
+    monkeypatch.setattr(training, "learn_features", lambda *_: learned)
+    with pytest.warns(js.JoinsmithWarning, match="Possible leak"):
+        js.fit(task(ROWS.assign(leaves=ROWS.time.dt.day_of_week >= 4)), threads=1).save(tmp_path / "m")
+    record = read_record(tmp_path / "m")
+    assert [feature.term for feature in (*record.own, *record.features)].count(weekday) == 1
+    assert record.evidence.validation.own_columns_score == 1
 
 
 def test_a_noise_target_has_no_signal_and_hardly_a_feature():

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from cyclopts import App, Parameter
 
+from joinsmith.cli.stopping import stopping_on_signals
 from joinsmith.errors import JoinsmithError, JoinsmithWarning
 
 # Each command is imported only when it runs, which keeps --help and the light commands quick.
@@ -44,15 +45,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for position, (name, (place, summary)) in enumerate(COMMANDS.items()):
         app.command(f"joinsmith.cli.{place}", name=name, help=summary, sort_key=position)
     try:
-        with _messages_on_stderr():
+        with stopping_on_signals(), _messages_on_stderr():
             app(arguments)
             sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as `head`, has all it wants. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        sys.exit(130)
     except (JoinsmithError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

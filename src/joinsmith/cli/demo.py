@@ -4,6 +4,7 @@ from pathlib import Path
 
 from joinsmith.cli.options import Output
 from joinsmith.errors import JoinsmithError
+from joinsmith.files import atomic, write_text
 
 DATA = Path(__file__).parents[1] / "demo"
 FEATURES = 20
@@ -25,8 +26,8 @@ def demo(*, output: Output = Path("joinsmith-demo")) -> None:
     task, path = output / "task.toml", output / "model.joinsmith"
     model = joinsmith.fit(task, max_features=FEATURES, pipelines=1)
     model.save(path)
-    (output / "features.sql").write_text(model.sql(), encoding="utf-8")
-    (output / "report.html").write_text(model.report(), encoding="utf-8")
+    write_text(output / "features.sql", model.sql())
+    write_text(output / "report.html", model.report())
     rows = shlex.join([str(path), str(output / "flights.parquet"), "-o", str(output / "predictions.csv")])
     print(
         f"{model.task.description}\nData: nycflights13 (CC0), by Hadley Wickham.\n\n"
@@ -43,4 +44,5 @@ def _copy_data(folder: Path) -> None:
             raise JoinsmithError(f"{folder / file.name} exists, and is not the demo's. Choose another folder with -o.")
     folder.mkdir(parents=True, exist_ok=True)
     for file in files:
-        shutil.copyfile(file, folder / file.name)
+        with atomic(folder / file.name) as temporary:
+            shutil.copyfile(file, temporary)

@@ -2,7 +2,7 @@ import logging
 from pathlib import Path
 
 from joinsmith.cli.options import Output, check_destination
-from joinsmith.files import atomic
+from joinsmith.files import write_text
 
 
 def report(model: Path, /, *, output: Output) -> None:
@@ -19,6 +19,5 @@ def report(model: Path, /, *, output: Output) -> None:
     from joinsmith.store.record import read_record
 
     check_destination(output, model)
-    with atomic(output) as temporary:
-        temporary.write_text(page(read_record(model)), encoding="utf-8")
+    write_text(output, page(read_record(model)))
     logging.getLogger("joinsmith").info("Wrote %s", output)

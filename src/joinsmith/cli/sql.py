@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 from joinsmith.cli.options import pairs
-from joinsmith.files import atomic
+from joinsmith.files import write_text
 
 
 def sql(
@@ -40,6 +40,5 @@ def sql(
     name = re.sub(r"[^a-z0-9]+", "_", f"{model.stem} features".lower()).strip("_")
     for file, text in dbt_files(record.schema, record.top(top), name, dialect, relations).items():
         (dbt / file).parent.mkdir(parents=True, exist_ok=True)
-        with atomic(dbt / file) as temporary:
-            temporary.write_text(text, encoding="utf-8")
+        write_text(dbt / file, text)
         logging.getLogger("joinsmith").info("Wrote %s", dbt / file)

@@ -1,0 +1,65 @@
+"""Store a model of the current format, with its results, for `test_record.py`.
+
+    python -m tests.store.freeze
+
+The model holds every kind of term, and an estimator of each stored form.
+"""
+
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
+import pyarrow.csv
+
+import joinsmith as js
+from joinsmith.features import terms as t
+from joinsmith.features.schema import DAY
+from joinsmith.model import fitting, training
+from joinsmith.pipelines.search import fit_best
+from joinsmith.pipelines.spec import Pipeline, Step, vote
+from joinsmith.store.archive import VERSION
+
+FOLDER = Path(__file__).with_name("stored")
+ORDERS, PLANS, PAST = (0,), (1,), (2,)
+AMOUNT, CHANNEL, PLACED, DUE = (t.Column(ORDERS, name) for name in ("amount", "channel", "placed", "due"))
+WHERE = (
+    (t.Threshold(AMOUNT, 30.5, above=True), t.InSet(CHANNEL, ("shop",), negated=True)),
+    (t.AgeLimit(20 * DAY), t.IsNull(AMOUNT, negated=True), t.Comparison(AMOUNT, "<", t.Column((), "age"))),
+)
+WEIGHTS = t.Arithmetic(t.Weights(CHANNEL, ((("web",), 1.5),)), "+", t.Steps(AMOUNT, ((20.0, -1.0),), 2.0))
+TERMS = {
+    **{name: t.Aggregate(ORDERS, name, AMOUNT, t.Window(90 * DAY, older_than=DAY)) for name in t.AGGREGATIONS},
+    "rule": t.Aggregate(ORDERS, "count", where=WHERE),
+    "weights": t.Aggregate(ORDERS, "sum", WEIGHTS, t.Window(latest=3)),
+    "due": t.Aggregate(ORDERS, "min", t.Since(DUE)),
+    "epoch": t.Aggregate(ORDERS, "max", t.Epoch(PLACED)),
+    "hour": t.Aggregate(ORDERS, "avg", t.Calendar(PLACED, "hour")),
+    "fee": t.Aggregate(PLANS, "sum", t.Column(PLANS, "fee")),
+    "leavers": t.Aggregate(PAST, "avg", t.Indicator(t.InSet(t.Column(PAST, "outcome"), ("left",)))),
+}
+STEPS = [
+    Step("LightGBM", {"n_estimators": 5, "min_child_samples": 5}),
+    Step("RandomForest", {"n_estimators": 3, "max_depth": 3}),
+    Step("Linear"),
+]
+
+
+def main():
+    path = FOLDER / f"version{VERSION}.joinsmith"
+    if path.exists():
+        sys.exit(f"{path} exists. A stored model is never replaced.")
+    features = [t.Feature(f"f_{name}", term, "rules", 1 / len(TERMS)) for name, term in TERMS.items()]
+    pipelines = [vote("vote", [(1, Pipeline(step.primitive, (step,))) for step in STEPS])]
+    with (
+        patch.object(training, "learn_features", lambda *_: features),
+        patch.object(fitting, "fit_best", lambda _, *data, **options: fit_best(pipelines, *data, **options)),
+    ):
+        model = js.fit(FOLDER / "task.toml", pipelines=1, threads=1)
+    model.save(path)
+    predicted = model.predict(FOLDER / "rows.csv")
+    results = model.features(FOLDER / "rows.csv").append_column("probability", predicted["probability"])
+    pyarrow.csv.write_csv(results, path.with_suffix(".csv"))
+
+
+if __name__ == "__main__":
+    main()
