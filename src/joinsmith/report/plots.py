@@ -97,7 +97,7 @@ def residual_plot(bins: Sequence[tuple[float, float, float, float]]) -> Markup:
 def profile_plot(profile: Profile, measure: str) -> Markup:
     """A bar for each bin of a feature, against a dashed line at the mean of all the rows."""
     bins = profile.bins
-    axes = _Axes((0, len(bins)), ticks([0, *(each.mean for each in bins)], 3), height=160)
+    axes = _Axes((0, len(bins)), ticks([0, *(each.mean for each in bins)], 4), height=160)
     bar = Markup('<rect class="{}" x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"><title>{}</title></rect>')
     marks = []
     for i, each in enumerate(bins):

@@ -46,7 +46,7 @@ def scores(record: Record) -> list[tuple[str, float]]:
 
 def figure(value: float) -> str:
     """Four significant digits, and no exponent for sums of money."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:#.4g}".removesuffix(".")
 
 
 def summary_text(record: Record, with_sql: bool = False) -> str:
