@@ -184,6 +184,32 @@ def test_the_order_of_day_and_month_comes_from_other_tables_or_else_from_the_use
         read_task(init(shop, "--target", "churned"))
 
 
+def test_the_entity_of_a_shops_export_is_the_one_that_comes_back(init, shop):
+    lines = shop["order_items"].merge(shop["orders"], left_on="order_id", right_on="id")
+    lines = lines[["order_id", "created_at", "buyer", "quantity"]].rename(columns={"buyer": "Email"})
+    assert init({"Orders export 2024-06-01": lines}, "--events", "orders").entity == "Email"
+
+
+def test_numbers_that_a_database_keeps_as_text_are_declared(shop, tmp_path, run):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as connection:
+        for name, table in shop.items():
+            table.astype(str).to_sql(name, connection, index=False)
+    run("init", tmp_path / "shop.db", "--target", "churned", "-o", tmp_path / "task.toml")
+    task = Task.load(tmp_path / "task.toml")
+    assert joins(task) == SHOP_JOINS
+    assert (task.population.types, task.tables["order_items"].types) == ({}, {"quantity": "number"})
+    assert read_task(task).tables["orders"]["total"].to_pylist() == shop["orders"]["total"].tolist()
+
+
+def test_serial_dates_and_unread_archives_are_pointed_out(init, shop, tmp_path, run):
+    shop["orders"]["created_at"] = 45_000 + np.arange(900) / 4
+    (tmp_path / "returns.csv.zip").touch()
+    init(shop, "--target", "churned")
+    said = " ".join(run("init", tmp_path, "--target", "churned", "-o", tmp_path / "task.toml").err.split())
+    assert "orders.created_at looks like a spreadsheet's dates" in said
+    assert "Left out returns.csv.zip" in said
+
+
 def test_odd_names_stay_text(init, shop):
     odd = 'x"y\\ #\nz'
     shop["customers"] = shop["customers"].rename(columns={"Name": odd})

@@ -68,6 +68,13 @@ def test_the_database_sends_only_the_rows_with_the_wanted_keys(source, matching,
     assert [number for batch in batches for number in batch["n"].to_pylist()] == found
 
 
+def test_a_query_is_one_statement(source, tmp_path):
+    text = f"SELECT 1 AS x) AS a; COPY (SELECT 1) TO '{tmp_path}/copy.csv'; SELECT * FROM (SELECT 1 AS x"
+    with pytest.raises(JoinsmithError, match="cannot read"):
+        open_database(Database(source["url"], query=text))
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_missing_table_is_named(joined, source):
     with pytest.raises(JoinsmithError, match=r"events: cannot read .*absent"):
         read_task(joined(PEOPLE, {"url": source["url"], "table": "absent"}))

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pytest
 
-from joinsmith.errors import JoinsmithError
+from joinsmith.errors import JoinsmithError, JoinsmithWarning
 from joinsmith.sources import conform, read_task, rows_at
 from joinsmith.sources.labels import derive_labels
 from joinsmith.task import Task
@@ -96,3 +96,16 @@ def test_events_that_name_the_entity_otherwise_need_a_join(column):
     orders = {"source": orders.source.data.append_column(column, pa.array(range(7))), "time": "placed"}
     with pytest.raises(JoinsmithError, match="If orders holds the entity in another column, add a join"):
         derive_labels(Task(labels=task().labels, tables={"people": people, "orders": orders}))
+
+
+def test_a_stray_date_far_in_the_future_adds_no_windows():
+    days = [datetime(2024, 1, day) for day in range(1, 32)] * 4
+
+    def labels(times):
+        orders = pa.table({"customer": [at % 3 for at in range(len(times))], "placed": times})
+        settings = {"entities": {"table": "orders", "column": "customer"}, "every": "7d", "window": "7d"}
+        tables = {"orders": {"source": orders, "time": "placed"}}
+        return derive_labels(Task(labels={"events": "orders", **settings}, tables=tables))
+
+    with pytest.warns(JoinsmithWarning, match="1 row is dated long after the others"):
+        assert labels([*days, datetime(2204, 1, 1)]) == labels(days)

@@ -2,13 +2,13 @@
 
 import gzip
 import json
-from datetime import datetime
+from datetime import date, datetime, time
 
 import pytest
 import xlsxwriter
 
 from joinsmith.errors import JoinsmithError, JoinsmithWarning
-from joinsmith.sources import read_task
+from joinsmith.sources import read_rows, read_task
 from joinsmith.task import Task
 
 CLEAN = """id,time,amount,name,y
@@ -49,6 +49,8 @@ def read(path, content=None, **settings):
         CLEAN.replace("\n", ",\n"),
         HEADER + "".join(ROWS).replace("\n", ",\n"),
         "".join(f"{number},{line}" for number, line in zip(["", 0, 1, 2], [HEADER, *ROWS], strict=True)),
+        HEADER + "--,----,------,----,-\n" + "".join(ROWS),
+        HEADER + ROWS[0] + "\ufeff" + HEADER + ROWS[1] + ROWS[2],
         CLEAN.replace("time", " Time").replace(",y", ",Y"),
         CLEAN.replace("1234.5", '"$1,234.50"').replace(",-2", ",(2)").replace(",,", ",N/A,"),
     ],
@@ -61,9 +63,12 @@ def test_a_compressed_file_is_read(tmp_path):
     assert read(tmp_path / "rows.csv.gz", gzip.compress(CLEAN.encode())) == RIGHT
 
 
-def test_a_row_of_totals_is_dropped_with_a_warning(tmp_path):
+@pytest.mark.parametrize(
+    "rows", [[*ROWS, "Total,,1232.5,,1\n"], ["Total,,1232.5,,1\n", *ROWS], [*ROWS, "Subtotal,,1,,1\n", "Total,,1,,1\n"]]
+)
+def test_a_row_of_totals_is_dropped_with_a_warning(tmp_path, rows):
     with pytest.warns(JoinsmithWarning, match="row of totals"):
-        assert read(tmp_path / "rows.csv", CLEAN + "Total,,1232.5,,1\n") == RIGHT
+        assert read(tmp_path / "rows.csv", HEADER + "".join(rows)) == RIGHT
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -83,6 +88,8 @@ def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding):
         (CLEAN.replace("Größe", '"Größe').replace(",b,", ',"b",'), "line 2 of .* opens a quote"),
         (CLEAN.replace("name", "amount"), 'two columns are named "amount"'),
         (CLEAN.replace("1234.5", '"1,234"'), 'column "amount": row 1 holds "1,234".*decimal'),
+        (CLEAN.replace("1234.5", "1.234").replace("Größe", '"1,2"'), 'column "amount": row 1 holds "1.234".*decimal'),
+        (CLEAN.replace("1234.5", "$5").replace(",-2", ",€2"), r'column "amount": it mixes \$ and €'),
         (GERMAN.replace("1.234,5", "1.234"), 'column "amount": row 1 holds "1.234".*decimal'),
     ],
 )
@@ -184,3 +191,37 @@ def test_numbers_and_dates_are_told_from_codes_that_look_like_them(tmp_path, cel
 def test_a_two_digit_year_in_the_far_future_is_pointed_out(tmp_path):
     with pytest.warns(JoinsmithWarning, match="the year 55 is read as 2055"):
         read(tmp_path / "rows.csv", "time,y\n13/01/55,1\n13/01/85,0\n13/01/99,0\n")
+
+
+def workbook(path, cells):
+    with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        for position, column in enumerate([["time", *RIGHT["time"]], ["x", *cells], ["y", 1, 0, 0]]):
+            (book.worksheets() or [book.add_worksheet()])[0].write_column(0, position, column)
+    return path
+
+
+def test_dates_that_a_spreadsheet_converted_only_up_to_the_twelfth_are_refused(tmp_path):
+    with pytest.raises(JoinsmithError, match="swapped their day and month"):
+        read(workbook(tmp_path / "rows.xlsx", [date(2024, 4, 3), "25/03/2024", "26/03/2024"]))
+    typed_in = workbook(tmp_path / "rows.xlsx", [date(2024, 3, 24), "25/03/2024", "26/03/2024"])
+    assert read(typed_in)["x"] == [datetime(2024, 3, day) for day in (24, 25, 26)]
+
+
+def test_a_workbooks_time_of_day_is_no_date(tmp_path):
+    assert read(workbook(tmp_path / "rows.xlsx", [time(12, 30), None, time(1)]))["x"] == ["12:30:00", None, "01:00:00"]
+
+
+def test_a_first_column_without_a_name_is_pointed_out_unless_it_numbers_the_rows(tmp_path):
+    content = "".join(f"{name},{line}" for name, line in zip(["", *"abc"], [HEADER, *ROWS], strict=True))
+    with pytest.warns(JoinsmithWarning, match="column 1 has no name"):
+        assert read(tmp_path / "rows.csv", content) == RIGHT
+
+
+def test_rows_to_predict_are_copied_without_loss_and_their_spellings_pointed_out(tmp_path):
+    (tmp_path / "a.csv").write_text("kind,y\nweb,0\napp,1\n")
+    (tmp_path / "b.csv").write_text("id;phone;sum;n;kind\n9300000000000000001;+49;1.234;1;web\n2;+44;5;2;WEB\n")
+    task = Task(target="y", population={"source": tmp_path / "a.csv"})
+    schema = read_task(task).schema
+    with pytest.warns(JoinsmithWarning, match='"web" and "WEB"'):
+        given = read_rows(schema, task, tmp_path / "b.csv")[0].to_pylist()[0]
+    assert given == {"id": "9300000000000000001", "phone": "+49", "sum": "1.234", "n": 1, "kind": "web"}

@@ -47,3 +47,11 @@ def test_wall_clock_times_around_a_clock_change_take_the_later_reading():
     local = pa.array([datetime(2024, 3, 10, 2, 30), datetime(2024, 11, 3, 1, 30), datetime(2024, 3, 10, 12)])
     instants = [datetime(2024, 3, 10, 7, 30), datetime(2024, 11, 3, 6, 30), datetime(2024, 3, 10, 16)]
     assert to_instants(local, "America/New_York").to_pylist() == instants
+
+
+@pytest.mark.parametrize("mark", "/.")
+def test_short_dates_that_may_start_with_the_year_are_refused(mark):
+    with pytest.raises(JoinsmithError, match="year or the day first"):
+        parse_times(pa.array([f"24{mark}03{mark}{day:02}" for day in range(1, 29)]), None)
+    month_ends = pa.array([mark.join(["31", "12", year]) for year in ("22", "23", "24")])
+    assert parse_times(month_ends, None)[0].to_pylist() == [date(year, 12, 31) for year in (2022, 2023, 2024)]

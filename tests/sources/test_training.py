@@ -225,3 +225,17 @@ def test_a_frames_objects_keep_their_hours_and_gain_no_zone(joined):
 def test_a_categorical_of_numbers_is_a_category(joined):
     events = pd.DataFrame({"id": [7, 8] * 20, "store": pd.Categorical([3, 5] * 20)})
     assert read_task(joined(PEOPLE, events)).schema.tables["events"].columns["store"].kind == "category"
+
+
+def test_a_delta_table_is_not_taken_for_a_folder_of_parquet(tmp_path):
+    pq.write_table(pa.table({"y": [0, 1]}), tmp_path / "part-0.parquet")
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(JoinsmithError, match="also hold deleted rows"):
+        read_task(Task(target="y", population={"source": tmp_path}))
+
+
+@pytest.mark.parametrize(("unit", "count"), [("s", 1), ("ms", 10**3), ("us", 10**6)])
+def test_unix_time_is_read_in_its_unit(unit, count):
+    rows = pa.table({"at": [1_711_373_400 * count] * 2, "y": [0, 1]})
+    data = read_task(Task(target="y", population={"source": rows, "time": "at", "time_unit": unit}))
+    assert data.population["at"][0].as_py() == datetime(2024, 3, 25, 13, 30)

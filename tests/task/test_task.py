@@ -73,6 +73,9 @@ def test_a_task_file_saved_on_windows_reads_like_a_clean_one(tmp_path):
         ('target = "again"', 'target = "a"\nkind = "binary"\nmetric = "mae"', "mae does not measure a binary task"),
         ('time = "placed"', 'timezone = "Europe/Berln"', 'Did you mean "Europe/Berlin"?'),
         ('time = "placed"', 'date_format = "DD/MM/YYYY"', "table orders, date_format"),
+        ('time = "placed"', 'date_format = "%d/%M/%Y"', "Write %m for the month"),
+        ('time = "placed"', 'date_format = "%d/%m"', "no code for the year"),
+        ('"orders.csv"', '"s3://bucket/orders.csv"', "table orders, source: remote files are not read"),
         ('time = "time"', "time = 0", "needs a unit"),
         ('time = "time"', "time = 2024-03-10", "population, time: it must name a column"),
         ('time = "time"', 'time = nan\ntime_unit = "d"', "too large"),
@@ -136,6 +139,7 @@ def test_every_setting_survives_storing(tmp_path):
         ("postgresql://me:hunter2@db:5432/shop", "postgresql://me@db:5432/shop"),
         ("postgresql://me:hunter2@/x@db/shop", "postgresql://me@db/shop"),
         ("postgresql://db/shop?password=hunter2&sslmode=require", "postgresql://db/shop?sslmode=require"),
+        ("postgresql://db:5432/shop?user=me@corp&password=hunter2", "postgresql://db:5432/shop?user=me@corp"),
         ("postgresql://me:${SECRET}@db/shop", "postgresql://me:${SECRET}@db/shop"),
     ],
 )

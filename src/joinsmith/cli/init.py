@@ -4,7 +4,7 @@ from pathlib import Path
 
 from joinsmith.cli.options import Output, check_destination
 from joinsmith.errors import JoinsmithError
-from joinsmith.files import atomic
+from joinsmith.files import write_text
 
 
 def init(
@@ -53,8 +53,7 @@ def init(
     else:
         text = draft_for_events(tables, events, entity, window, output.parent, description)
     task = Task.from_data(tomllib.loads(text), output.parent)
-    with atomic(output) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+    write_text(output, text)
     for join in task.joins:
         print(f"{join.left} → {join.right} on {', '.join(map(' = '.join, join.on.items())) or 'time alone'}")
     logging.getLogger("joinsmith").info("Wrote %s. Read its guesses, then run: joinsmith check %s", output, output)

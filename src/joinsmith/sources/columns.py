@@ -1,7 +1,6 @@
 """Work out what one column holds, and convert it to the Arrow type that the engine reads."""
 
 import math
-import unicodedata
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -36,7 +35,6 @@ _WORDS = {"text": "text", "boolean": "true and false", "integer": "numbers", "fl
 # What databases and spreadsheets export for null. "NA" and "None" are often real categories.
 _NULL_TEXT = pa.array(["", "NULL", "null", "\\N", "#N/A"])
 _SAMPLE = 500
-_FEW_LEVELS = 1_000
 
 
 class Origin(NamedTuple):
@@ -161,16 +159,6 @@ def convert(values: Values, column: ColumnType, arrow: pa.DataType, origin: Orig
         return whole
     except JoinsmithError as error:
         raise origin.fail(error) from None
-
-
-def warn_of_spellings(text: Values, origin: Origin) -> None:
-    """Tell of a few categories, two of which look like one that was typed in two ways."""
-    levels, spellings = text.drop_null().unique(), dict[str, str]()
-    for label in levels.to_pylist() if len(levels) <= _FEW_LEVELS else ():
-        other = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().strip(" ."), label)
-        if other != label:
-            warn(f'{origin}: "{other}" and "{label}" are read as two values. If they are one, spell them alike.')
-            return
 
 
 def _zone(stored: Stored, origin: Origin) -> str | None:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from joinsmith.errors import JoinsmithError, MissingColumnError, suggest, warn
 from joinsmith.features.schema import POPULATION, ColumnType, Schema
+from joinsmith.sources.categories import warn_of_spellings
 from joinsmith.sources.columns import TEXT, Origin, convert, simplify
 from joinsmith.sources.keys import arrow_type, repeated_key
 from joinsmith.sources.numbers import CODE, matches
@@ -95,7 +96,10 @@ def convert_columns(
     arrays = []
     for column in names:
         arrow = arrow_type(schema.joins, (name, column), lambda place: schema.tables[place[0]].columns[place[1]])
-        arrays.append(convert(simplify(rows[column]), columns[column], arrow, Origin(name, column, settings, opened)))
+        origin = Origin(name, column, settings, opened)
+        arrays.append(convert(simplify(rows[column]), columns[column], arrow, origin))
+        if opened.spelled and arrow == TEXT:
+            warn_of_spellings(arrays[-1], origin)
     return pa.Table.from_arrays(arrays, names) if names else rows.select([])
 
 
@@ -118,13 +122,15 @@ def as_given(rows: pa.Table, opened: Opened) -> pa.Table:
     """Rows to copy to an output. A text file's plain numbers and ISO times get their types, and the rest stays text."""
     if not opened.spelled:
         return rows
-    return pa.table([_plain(values) for values in rows.columns], rows.column_names)
+    return pa.table([_plain(values, opened.decimal) for values in rows.columns], rows.column_names)
 
 
-def _plain(values: Values) -> Values:
-    if values.type != TEXT or pc.any(matches(values, f"{CODE}|[xXeE]")).as_py():
+def _plain(values: Values, decimal: str | None) -> Values:
+    if values.type != TEXT or pc.any(matches(values, rf"{CODE}|^\+|[xXeE]")).as_py():
         return values
-    for type_ in (pa.int64(), pa.float64(), pa.date32(), TIME, ZONED):
+    # As floats, long ids would be rounded, and a point that groups thousands would be misread.
+    exact = decimal in (None, ".") and not pc.any(matches(values, r"^-?\d{16,}$")).as_py()
+    for type_ in (pa.int64(), *[pa.float64()] * exact, pa.date32(), TIME, ZONED):
         with suppress(pa.ArrowInvalid):
             values[:100].cast(type_)
             return values.cast(type_)

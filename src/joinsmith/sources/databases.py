@@ -192,9 +192,15 @@ def _sqlite(path: str) -> Iterator[Run]:
 def _duckdb(path: str) -> Iterator[Run]:
     import duckdb
 
+    def run(statement: str, parameters: Sequence[str]) -> Iterator[pa.Table]:
+        # The other engines refuse a second statement themselves. Here it could write a file.
+        if len(connection.extract_statements(statement)) > 1:
+            raise _DriverError("A query must be one statement.")
+        return _batches(connection.sql(statement, params=parameters).to_arrow_reader(_BATCH_ROWS))
+
     with _failing_with(duckdb.Error, pa.ArrowException, OSError), duckdb.connect(path, read_only=True) as connection:
         connection.execute("SET TimeZone = 'UTC'")
-        yield lambda statement, values: _batches(connection.sql(statement, params=values).to_arrow_reader(_BATCH_ROWS))
+        yield run
 
 
 @contextmanager

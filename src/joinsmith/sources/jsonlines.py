@@ -26,4 +26,4 @@ def open_json(path: Path, encoding: str) -> Opened:
         raise JoinsmithError(f'{path} must hold one object on each line, such as {{"id": 1}}.')
     names = dict.fromkeys(name for row in rows for name in row)
     table = pa.table({name: cleaned(from_objects([row.get(name) for row in rows])) for name in names})
-    return in_memory(table, spelled=True, decimal=decimal_mark(table))
+    return in_memory(table, spelled=True, decimal=decimal_mark(table, commas_separate=True))

@@ -45,7 +45,7 @@ def derive_labels(task: Task) -> pa.Table:
     if np.bincount(owner).max() == 1:
         raise JoinsmithError(f'{task.place("labels")}: no "{link}" has a second event to predict. {rejoin}')
 
-    grid = _grid(task, labels, clock, int(when.min()), pc.max(times).as_py())
+    grid = _grid(task, labels, clock, int(when.min()), _end_of_data(labels, times.drop_null().to_numpy()))
     if len(grid) * len(entities) > MAX_LABELS:
         size = f"{len(entities):,} entities at {len(grid):,} times are past the limit of {MAX_LABELS:,} rows"
         raise JoinsmithError(f"{task.place('labels')}: {size}. Lengthen `every`, or set a later `start`.")
@@ -156,6 +156,16 @@ def _evaluate(task: Task, condition: str, rows: pa.Table) -> Values:
             return events.select(passes).to_arrow_table()[0].fill_null(False)
         except duckdb.Error as error:
             raise JoinsmithError(f"{task.place('labels, where')}: {str(error).splitlines()[0]}") from None
+
+
+def _end_of_data(labels: Labels, times: np.ndarray) -> int:
+    """The last event, but for strays such as the year 9999. Up to them, every label would say that nothing happened."""
+    early, late = np.quantile(times, [0.01, 0.99], method="lower")
+    strays = times > late + max(late - early, labels.window)
+    if count := strays.sum():
+        rows = f"{count:,} {'row is' if count == 1 else 'rows are'}"
+        warn(f"{labels.events}: {rows} dated long after the others, so the labels end with the others.")
+    return int(times[~strays].max())
 
 
 def _grid(task: Task, labels: Labels, clock: ColumnType, first: int, last: int) -> np.ndarray:

@@ -6,13 +6,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from joinsmith.errors import JoinsmithError
+from joinsmith.errors import JoinsmithError, warn
 from joinsmith.sources.databases import fetch, quote
 from joinsmith.sources.opening import DELIMITED, JSON, PARQUET, WORKBOOKS, extension, parquet_files
 from joinsmith.sources.sheets import sheet_names
 from joinsmith.task import Database, as_source
 
 _DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb", ".ddb")
+_UNREAD = (".zip", ".7z", ".feather", ".arrow", ".avro", ".orc", ".xml", ".sql", ".sas7bdat", ".dta", ".sav", ".accdb")
+_FIRST_SHEET = re.compile(r"(Sheet|Tabelle|Feuil|Hoja) ?1")
 _TABLES = """SELECT CAST(table_schema AS TEXT), CAST(table_name AS TEXT), table_schema = current_schema()
     FROM information_schema.tables
     WHERE table_catalog = current_database() AND table_schema NOT IN ('pg_catalog', 'information_schema')"""
@@ -70,6 +72,9 @@ def list_tables(place: str) -> list[Listed]:
     known = (*PARQUET, *DELIMITED, *JSON, *WORKBOOKS, *_DATABASES)
     tables = [table for entry in entries if entry.is_file() and extension(entry) in known for table in _in_file(entry)]
     tables += [Listed(entry.name, entry) for entry in entries if entry.is_dir() and parquet_files(entry)]
+    for entry in entries:
+        if extension(entry) in _UNREAD:
+            warn(f"Left out {entry.name}: its format is not read. Unpack it, or convert it to CSV or Parquet.")
     if not tables:
         raise JoinsmithError(f"{place} has no tables. Name a folder with CSV, Parquet, JSON Lines or Excel files.")
     return tables
@@ -93,7 +98,7 @@ def _in_file(path: Path) -> list[Listed]:
         with path.open("rb") as file:
             return _in_database(f"{'sqlite' if file.read(6) == b'SQLite' else 'duckdb'}:///{path}")
     if path.is_file() and kind in WORKBOOKS and len(sheets := sheet_names(path)) > 1:
-        return [Listed(sheet, path, sheet) for sheet in sheets]
+        return [Listed(name if _FIRST_SHEET.fullmatch(sheet) else sheet, path, sheet) for sheet in sheets]
     return [Listed(name, path)]
 
 

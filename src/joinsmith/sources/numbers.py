@@ -10,6 +10,7 @@ from joinsmith.errors import JoinsmithError
 from joinsmith.sources.opened import MISSING, Values
 
 _PLAIN = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_INVISIBLE = "\ufeff\u200b"
 _GROUPED = {
     ".": r"^[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?$",
     ",": r"(?i)^[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)(e[+-]?\d+)?$|^[+-]?inf$",
@@ -41,7 +42,7 @@ def cleaned(values: Values) -> Values:
         plain = pc.replace_substring(values, "\xa0", " ")
         distinct = plain.unique()
         joined = pa.array([cell and unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()], pa.string())
-        values = pc.utf8_trim_whitespace(joined).take(pc.index_in(plain, distinct))
+        values = pc.utf8_trim_whitespace(pc.utf8_trim(joined, _INVISIBLE)).take(pc.index_in(plain, distinct))
     values = pc.ascii_trim(values, " \t\r\n\0")
     return pc.if_else(pc.equal(values, ""), None, values)
 
@@ -54,8 +55,11 @@ def first_failure(text: Values, parsed: Values) -> str | None:
     return f'row {row + 1} holds "{text[row].as_py()!s:.60}"'
 
 
-def decimal_mark(table: pa.Table) -> str | None:
-    """The decimal mark of a file, from the first of its texts that can be read in only one way. "?" if they differ."""
+def decimal_mark(table: pa.Table, commas_separate: bool = False) -> str | None:
+    """The decimal mark of a file, from the first of its texts that can be read in only one way. "?" if they differ.
+
+    Where commas separate the fields, "1,2" may well be a list, and says too little about the other columns.
+    """
     cells = (
         cell for values in table.columns if values.type == pa.string() for cell in values[:200].to_pylist() if cell
     )
@@ -63,7 +67,7 @@ def decimal_mark(table: pa.Table) -> str | None:
         r"[^\w.,]*(?:0([.,])\d+|\d+([.,])(?:\d{1,2}|\d{4,})|\d{4,}([.,])\d+|\d+[.,]\d{3}([.,])\d\d?)\W*"
     )
     marks = {match[match.lastindex or 0] for cell in cells if (match := telling.fullmatch(cell))}
-    return "?" if len(marks) > 1 else next(iter(marks), None)
+    return "?" if len(marks) > 1 or (commas_separate and "," in marks) else next(iter(marks), None)
 
 
 def parse_booleans(text: Values) -> Values:
@@ -93,6 +97,8 @@ def parse_numbers(text: Values, decimal: str | None) -> Values:
     swapped = pc.replace_substring(pc.replace_substring(bare, ".", ""), ",", ".")
     point = pc.cast(as_point, pa.float64())
     comma = pc.cast(pc.if_else(matches(bare, _GROUPED[","]), swapped, None), pa.float64())
+    if not plain and 2 * min(point.null_count, comma.null_count) < len(text) + text.null_count:
+        _check_one_currency(text)
     if point.null_count != comma.null_count:
         numbers = min(point, comma, key=lambda values: values.null_count)
     else:
@@ -104,6 +110,12 @@ def parse_numbers(text: Values, decimal: str | None) -> Values:
             )
         numbers = comma if decimal == "," else point
     return numbers if plain else pc.if_else(pc.ends_with(text, "%"), pc.divide(numbers, 100.0), numbers)
+
+
+def _check_one_currency(amounts: Values) -> None:
+    signs = pc.struct_field(pc.extract_regex(amounts, r"(?P<sign>\p{Sc})"), "sign").drop_null().unique()
+    if len(signs) > 1:
+        raise JoinsmithError(f"it mixes {signs[0]} and {signs[1]}. Put the amount and its currency in two columns.")
 
 
 def _undecorate(text: Values) -> Values:

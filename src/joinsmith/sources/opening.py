@@ -84,6 +84,9 @@ def _reading(name: str, source: Source | None, settings: TableSettings) -> Itera
 
 def _open_path(name: str, path: Path, settings: TableSettings, named: Collection[str]) -> Opened:
     files, root = _find_files(path)
+    if root and (any((root / log).is_dir() for log in ("_delta_log", ".hoodie")) or any(root.glob("metadata/snap-*"))):
+        fix = "Pass it as a Spark or Arrow frame, or export it to plain Parquet."
+        raise JoinsmithError(f"{root} is a Delta, Iceberg or Hudi table, whose files also hold deleted rows. {fix}")
     if extension(files[0]) in PARQUET:
         from joinsmith.sources.parquet import open_parquet
 

@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from joinsmith.errors import JoinsmithError, suggest, warn
 from joinsmith.sources.numbers import all_true, cleaned, decimal_mark, matches
-from joinsmith.sources.opened import Opened, in_memory, open_text
+from joinsmith.sources.opened import Opened, Values, in_memory, open_text
 
 Rows = Sequence[Sequence[str]]
 _SAMPLE_ROWS = 200
@@ -50,7 +50,8 @@ def open_delimited(path: Path, encoding: str, named: Collection[str]) -> Opened:
     else:
         table = _read_cells(path, encoding, delimiter, len(header), reader.line_num)
     table = _tidy(table, header, path)
-    return in_memory(table, spelled=True, decimal=decimal_mark(table) or ("?" if delimiter == ";" else None))
+    decimal = decimal_mark(table, commas_separate=delimiter == ",") or ("?" if delimiter == ";" else None)
+    return in_memory(table, spelled=True, decimal=decimal)
 
 
 def sheet_names(path: Path) -> list[str]:
@@ -92,8 +93,15 @@ def open_workbook(path: Path, sheet: str | None, table: str, named: Collection[s
         rows = top(sheet)
         start = _header(rows, named)
         cells = book.load_sheet(sheet, header_row=start, schema_sample_rows=None).to_arrow()
-    tidy = _tidy(pa.Table.from_batches([cells]), rows[start], path)
+    tidy = _tidy(pa.table(list(map(_clock_as_text, cells.columns)), cells.column_names), rows[start], path)
     return in_memory(tidy, spelled=True, decimal=decimal_mark(tidy))
+
+
+def _clock_as_text(values: pa.Array) -> pa.Array:
+    """A workbook keeps a time of day as a moment of its calendar's day zero, which must not pass for a date."""
+    if not pa.types.is_timestamp(values.type) or pc.max(pc.year(values)).as_py() != 1899:
+        return values
+    return values.cast(pa.time32("s"), safe=False).cast(pa.string())
 
 
 def _hits(row: Sequence[str], named: Collection[str]) -> int:
@@ -167,7 +175,7 @@ def _tidy(table: pa.Table, header: Sequence[str], path: Path) -> pa.Table:
         if name.strip():
             names.append(unicodedata.normalize("NFC", name.strip()))
             columns.append(values)
-        elif position and values.null_count < len(values):  # A first column without a name holds row numbers.
+        elif values.null_count < len(values) and (position or not _holds_row_numbers(values)):
             warn(f"{path.name}: column {position + 1} has no name, so it is not read.")
     table = pa.table(columns, names)
     layout = functools.reduce(pc.and_, (values.is_null() for values in columns))
@@ -179,12 +187,18 @@ def _tidy(table: pa.Table, header: Sequence[str], path: Path) -> pa.Table:
     return _drop_totals(_drop_units(table, path), path)
 
 
+def _holds_row_numbers(values: Values) -> bool:
+    return not pa.types.is_temporal(values.type) and all_true(matches(values.cast(pa.string()), r"^\d+$"))
+
+
 def _drop_units(table: pa.Table, path: Path) -> pa.Table:
     """A first row with only short words or signs, each above a column of numbers or times, gives their units."""
     filled = [values for values in table.columns if table.num_rows > 2 and values[0].is_valid]
     if not filled or table.num_columns == 1 or any(values.type != pa.string() for values in filled):
         return table
     units = [values[0].as_py() for values in filled]
+    if all(re.fullmatch("-+", unit) for unit in units) and max(map(len, units)) > 1:
+        return table.slice(1)  # SQL clients underline the header.
     if any(re.search(r"^\W*\d", unit) or len(unit) > 20 for unit in units):
         return table
     if not all(all_true(matches(values[1:_SAMPLE_ROWS], r"^\W*\d")) for values in filled):
@@ -194,11 +208,11 @@ def _drop_units(table: pa.Table, path: Path) -> pa.Table:
 
 
 def _drop_totals(table: pa.Table, path: Path) -> pa.Table:
-    for values in table.columns if table.num_rows > 2 else ():
-        last = values[-1].as_py()
-        if isinstance(last, str) and _TOTAL.fullmatch(last) and pc.index(values, last).as_py() == len(values) - 1:
-            warn(f'{path.name}: the last row says "{last}", so it is taken for a row of totals and not read.')
-            return table.slice(0, table.num_rows - 1)
-        if last is not None:
-            break
+    """A first or last row that starts with a word such as "Total", which no other row has there."""
+    for which, row in (("last", table.num_rows - 1), ("first", 0)) if table.num_rows > 2 else ():
+        values = next(values for values in table.columns if values[row].is_valid)
+        word = values[row].as_py() if values.type == pa.string() else ""
+        if _TOTAL.fullmatch(word) and pc.sum(pc.equal(values, word)).as_py() == 1:
+            warn(f'{path.name}: the {which} row says "{word}", so it is taken for a row of totals and not read.')
+            return _drop_totals(table.slice(0, row) if row else table.slice(1), path)
     return table

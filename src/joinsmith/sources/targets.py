@@ -5,7 +5,8 @@ import pyarrow.compute as pc
 
 from joinsmith.errors import warn
 from joinsmith.features.schema import Kind
-from joinsmith.sources.columns import FLOAT, INTEGER, TEXT, Origin, convert, infer, simplify, warn_of_spellings
+from joinsmith.sources.categories import warn_of_spellings
+from joinsmith.sources.columns import FLOAT, INTEGER, TEXT, Origin, convert, infer, simplify
 from joinsmith.sources.opened import Values
 from joinsmith.task import Task
 
@@ -28,6 +29,9 @@ def read_target(task: Task, values: Values, origin: Origin) -> pa.Array:
         raise origin.fail(f"the target is constant: every row has {extremes['min']!r}. There is nothing to learn.")
     if values.type == TEXT:
         warn_of_spellings(values, origin)
+        # "None" and "-" are often real classes.
+        for word in values.filter(pc.is_in(pc.ascii_lower(values), pa.array(["n/a", "na", "nan", "?"])))[:1]:
+            warn(f'{origin}: "{word}" is read as a class. If it means that the target is unknown, empty those cells.')
     if count := values.null_count:
         warn(f"{origin}: dropped {count:,} {'row' if count == 1 else 'rows'} with a null target.")
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values

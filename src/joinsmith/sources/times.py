@@ -44,6 +44,13 @@ class DayOrMonthError(JoinsmithError):
     formats: tuple[str, str]
 
 
+def may_be_times(text: Values) -> Values:
+    """Whether text has the look of a date, in a spelling that may need a `date_format`."""
+    year = r"(19|20)\d\d"
+    spelled = rf"^\D{{0,16}}\d\d?[^\d:]{{3,14}}{year}\b|^{year}\D{{1,2}}\d\d?\D{{1,2}}\d\d?(\D|$)"
+    return matches(text, rf"{_DATE_LIKE}|{spelled}|^.{{0,4}}{_MONTH}.{{3,9}}\d\d[:.]\d\d[:.]\d\d")
+
+
 def looks_like_times(sample: Values) -> bool:
     return len(sample) > 0 and pc.mean(matches(sample, _DATE_LIKE)).as_py() >= 0.8
 
@@ -72,6 +79,7 @@ def parse_times(text: Values, format: str | None) -> tuple[Values, str | None]:
         raise JoinsmithError(
             f"{failure}, which {what if format or days.null_count < len(days) else 'is no date'}. {fix}"
         )
+    _check_not_swapped(spellings, date_format)
     if whole:
         return days.cast(ZONED if "%z" in date_format else TIME), format
     times, clock_format = _add_clock(days, parts, text)
@@ -117,7 +125,36 @@ def _choose_format(dates: list[str]) -> str:
         )
         error.formats = best[0], rivals[0]
         raise error
+    if best and not fewest:
+        _check_year_is_last(dates, best[0])
     return best[0] if best else ISO
+
+
+def _check_year_is_last(dates: list[str], format: str) -> None:
+    """24/03/01 to 24/03/28 are more likely one month than 28 years."""
+    if not (found := re.fullmatch(r"%d(.)%m.%y", format)):
+        return
+    rival = found[1].join(["%y", "%m", "%d"])
+    firsts, lasts = ({date.split(found[1])[part] for date in dates} for part in (0, 2))
+    if max(len(firsts), 7) < len(lasts) and all(_strptime(date, rival) is not None for date in dates):
+        fix = f'Set the table\'s date_format = "{rival}" or "{format}".'
+        error = DayOrMonthError(f'dates like "{dates[0]}" could have the year or the day first. {fix}')
+        error.formats = rival, format
+        raise error
+
+
+def _check_not_swapped(dates: list[str], format: str) -> None:
+    """A spreadsheet that expects the month first turns 03/04 into 4 March, and leaves 25/03 as text."""
+    if not re.fullmatch(r"%[dm].%[dm].%[Yy]", format):
+        return
+    converted = [date for date in dates if re.fullmatch(r"\d{4}-\d\d-\d\d", date)]
+    if 0 < len(converted) < len(dates) and all(int(date[8:]) <= 12 for date in converted):
+        swapped = format[3:5] + format[2] + format[:2] + format[5:]
+        if all(_strptime(date, swapped) is None for date in dates):
+            raise JoinsmithError(
+                f'the dates past the 12th of a month are text, and the others, such as "{converted[0]}", are not. A '
+                "spreadsheet has probably swapped their day and month. Use the file as it was first exported."
+            )
 
 
 def _add_clock(days: pa.Array, parts: pa.StructArray, text: pa.Array) -> tuple[Values, str]:

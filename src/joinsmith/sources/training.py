@@ -6,7 +6,8 @@ import pyarrow as pa
 
 from joinsmith.errors import JoinsmithError, suggest, warn
 from joinsmith.features.schema import POPULATION, ColumnType, Join, Kind, Schema, Table
-from joinsmith.sources.columns import Origin, infer, simplify, stored_as, warn_of_spellings
+from joinsmith.sources.categories import warn_of_lost_order
+from joinsmith.sources.columns import Origin, infer, simplify, stored_as
 from joinsmith.sources.conforming import convert_columns, warn_of_nulls
 from joinsmith.sources.frames import as_array
 from joinsmith.sources.keys import repeated_key
@@ -170,8 +171,8 @@ def _infer_table(task: Task, name: str, opened: Opened, rows: pa.Table) -> tuple
         elif kind is None and pa.types.is_dictionary(rows[column].type) and stored_as(values) == "integer":
             kind = "category"
         type_, parsed[column] = infer(values, origin, kind, column in joined)
-        if opened.spelled and (type_.kind, type_.stored) == ("category", "text"):
-            warn_of_spellings(parsed[column], origin)
+        if kind is None and column not in joined and type_.stored == "text":
+            warn_of_lost_order(parsed[column], origin)
         readable = column not in (*settings.ignore, settings.until) and (column not in settings.key or column in times)
         # Without a time, nothing says when a past target became known.
         delay = task.label_delay if column == task.target else 0

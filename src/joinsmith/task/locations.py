@@ -11,8 +11,9 @@ from urllib.parse import quote, unquote
 from joinsmith.errors import JoinsmithError, suggest
 
 _ENGINES = {"postgresql": "postgres", "postgres": "postgres", "sqlite": "sqlite", "duckdb": "duckdb"}
-# A password runs to the last "@", since people paste "@" and "/" into one unescaped.
-_PASSWORD = re.compile(r"(?<=://)([^:/?]*):(.*)(?=@)", re.DOTALL)
+# A password runs to the last "@", since people paste "@" and "/" into one unescaped. A port is no password,
+# though an option such as ?user=me@corp follows it.
+_PASSWORD = re.compile(r"(?<=://)([^:/?]*):(?!\d+/[^?@]*\?\w+=)(.*)(?=@)", re.DOTALL)
 _PASSWORD_OPTION = re.compile(r"(?<=[?&])\w*password=([^&]*)&?", re.IGNORECASE)
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 _PASSWORD_VARIABLE = re.compile(rf"(?<=:){VARIABLE.pattern}(?=@)|(?<=password=){VARIABLE.pattern}")
@@ -82,6 +83,8 @@ def as_source(value: object, folder: Path | None = None, table: str | None = Non
     if isinstance(value, Database | Frame):
         return value
     if isinstance(value, str) and "://" in value:
+        if re.match(r"(https?|s?ftp|s3a?|gs|az|abfss?|hdfs)://", value):
+            raise JoinsmithError("remote files are not read. Download the file, or pass a data frame in Python.")
         value = {"url": value, "table": table}
     if isinstance(value, str | os.PathLike):
         return _absolute(os.fspath(value), folder)

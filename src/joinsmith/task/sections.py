@@ -82,13 +82,18 @@ class TableSettings(Section):
     @field_validator("time_unit", mode="before")
     @classmethod
     def _count_one_unit(cls, unit: object) -> object:
-        return f"1{unit}" if isinstance(unit, str) and unit.isalpha() else unit
+        if not isinstance(unit, str) or not unit.isalpha():
+            return unit
+        return {"ms": "0.001s", "us": "0.000001s"}.get(unit, f"1{unit}")
 
     @field_validator("date_format")
     @classmethod
     def _check_format(cls, text: str | None) -> str | None:
-        if text is not None and "%" not in text:
-            raise JoinsmithError(f'"{text}" has no % codes. Write it like "%d/%m/%Y" or "%m/%d/%Y %H:%M".')
+        # strptime would take the year for 1900, or every month for January.
+        if text is not None and not re.search("%[YyGc]", text):
+            raise JoinsmithError(f'"{text}" has no code for the year. Write it like "%d/%m/%Y" or "%m/%d/%Y %H:%M".')
+        if text is not None and "%M" in text and not re.search("%[HI]", text):
+            raise JoinsmithError(f'in "{text}", %M is the minute. Write %m for the month.')
         return text
 
     @field_validator("timezone")

@@ -14,11 +14,12 @@ from joinsmith.task.locations import Database, as_source
 from joinsmith.task.sections import Duration, JoinSettings, Labels, Lowercase, Section, TableSettings, Validation
 
 LABEL_TIME = "time"
-_METRICS = {
+METRICS = {
     "binary": ("auc", "average_precision", "accuracy", "logloss"),
-    "multiclass": ("accuracy", "logloss", "auc"),
+    "multiclass": ("accuracy", "logloss", "auc", "average_precision"),
     "regression": ("rmse", "mae"),
 }
+"""The metrics of each kind of task, its default first."""
 
 
 class _Settings(Section):
@@ -149,8 +150,8 @@ class Task(_Settings):
             raise self._fail("", '"target" is missing. Name the column to predict.')
         if self.target == self.population.time:
             raise self._fail("target", f'"{self.target}" is the prediction time. Name another column.')
-        if self.kind and self.metric and self.metric not in _METRICS[self.kind]:
-            choices = ", ".join(_METRICS[self.kind])
+        if self.kind and self.metric and self.metric not in METRICS[self.kind]:
+            choices = ", ".join(METRICS[self.kind])
             raise self._fail("metric", f"{self.metric} does not measure a {self.kind} task. Choose from {choices}.")
         if self.positive is not None and self.kind not in (None, "binary"):
             raise self._fail("positive", f"a {self.kind} task has no positive class. Remove the setting.")

@@ -1,5 +1,6 @@
 """The table or column that an option of `init` names."""
 
+import re
 from pathlib import Path
 
 from joinsmith.diagnose.draft import names
@@ -24,7 +25,8 @@ def _called(tables: list[Table], name: str) -> list[Table]:
 
     exact = [table for table in tables if name == table.name]
     folded = [table for table in tables if name.casefold() in map(str.casefold, spellings(table))]
-    return exact or folded or [table for table in tables if table.listed.name.startswith(f"{name}.")]
+    start = re.compile(rf"{re.escape(name)}[\W_]", re.IGNORECASE)
+    return exact or folded or [table for table in tables if start.match(table.listed.name)]
 
 
 def find_column(tables: list[Table], text: str, option: str) -> Column:

@@ -43,9 +43,9 @@ def series_key(table: Table, time: Column, among: list[Column]) -> list[Column] 
     repeating = sorted(repeating, key=lambda column: not column.is_id and column.values.type != TEXT)[:8]
     for size in (1, 2, 3):
         for key in combinations(repeating, size):
-            series = _count_distinct(list(key))
+            series = count_distinct(list(key))
             # A measurement with many values also tells rows apart, but does not come back at most of the times.
-            if series * len(time.distinct) <= 5 * table.rows and _count_distinct([*key, time]) >= NEARLY * table.rows:
+            if series * len(time.distinct) <= 5 * table.rows and count_distinct([*key, time]) >= NEARLY * table.rows:
                 return list(key)
     return None
 
@@ -95,7 +95,7 @@ class Planner:
         repeating = [pair for pair in pairs if not pair[0].is_unique and not pair[1].is_unique]
         own_columns, other_columns = ({pair[side] for pair in repeating} for side in (0, 1))
         if 2 <= len(repeating) == len(own_columns) == len(other_columns) <= 3 and not left.key:
-            together = _count_distinct(list(other_columns))
+            together = count_distinct(list(other_columns))
             if 1.1 * max(len(column.distinct) for column in other_columns) < together:
                 yield Join(left, right, repeating)
 
@@ -167,7 +167,7 @@ class Planner:
         for left in sorted({join.right: None for join in self.joins if not join.doubt}, key=lambda table: -table.rows):
             for right in (table for table in self.tables if not self.into(table)):
                 on = self._shared(left, right)
-                if len(on) == 2 == len(dict(on)) and _count_distinct([other for _, other in on]) >= NEARLY * right.rows:
+                if len(on) == 2 == len(dict(on)) and count_distinct([other for _, other in on]) >= NEARLY * right.rows:
                     yield Join(left, right, on)
 
     def _by_common_names(self) -> Iterator[Join]:
@@ -235,6 +235,6 @@ class Planner:
         return None
 
 
-def _count_distinct(columns: list[Column]) -> int:
+def count_distinct(columns: list[Column]) -> int:
     table = pa.table({str(position): column.values for position, column in enumerate(columns)})
     return table.group_by(table.column_names).aggregate([]).num_rows

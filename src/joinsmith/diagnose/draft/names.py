@@ -10,6 +10,7 @@ _TABLE_WORDS = {"tbl", "table", "dim", "fact", "fct", "stg", "raw", "data", "dat
 
 # For `says`: how the words of a name may start.
 PEOPLE = "customer|cust|client|user|member|subscriber|account|household|patient|player|student|employee|driver|kunde"
+CONTACT = "e?mail$"
 BIRTH = "birth|dob|born|geburt"
 PLANNED = "due|plan|sched|estimat|expect|promis|requir|expir|deadline"
 OUTCOME = "end$|ended|clos|cancel|churn|deliver|ship|return|resol|complet|finish|terminat|paid|refund|left$|exit"
@@ -18,9 +19,10 @@ CURRENT = "churn|cancel|closed|terminat|last|latest|updat|modif|status|active|li
 UNTIL = "until|till|thru|to$"
 CREATED = "creat|plac|order|purchas|occur|event|trans|issu|open|start|from|begin|sign|regist|join|snapshot|cutoff"
 CLOCK = "date|time|ts$|datum|epoch|day$|month|period|at$"
+MOMENT = "(date|datum|time|timestamp|at|on|placed|created)$"
 LABEL = r"(\w{3,})?(key|code)$|id$|sku$|zip|postal|plz"
 SPLIT = "test$|holdout|train$|submission|predictions?$"
-YES = ("yes", "y", "true", "t", "1")
+YES = ("yes", "y", "true", "t", "1", "ja", "oui", "si", "sí", "sim")
 
 
 @cache

@@ -1,9 +1,10 @@
 """What a draft predicts, when, and through which joins."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from joinsmith.diagnose.draft import names, series
-from joinsmith.diagnose.draft.joins import Join, Planner
+from joinsmith.diagnose.draft.joins import Join, Planner, count_distinct
 from joinsmith.diagnose.draft.links import Links, find_links
 from joinsmith.diagnose.draft.tables import Column, Table, free_name
 from joinsmith.errors import JoinsmithError, warn
@@ -109,8 +110,12 @@ def _guess_entity(events: Table, links: Links) -> Column:
     ids = [
         column
         for column in codes
-        if column.is_id or links.owner(column) or column.name.lower() in names.PEOPLE.split("|")
+        if column.is_id or links.owner(column) or re.fullmatch(f"{names.PEOPLE}|{names.CONTACT}", column.name.lower())
     ]
+    # The lines of an order repeat its number, but the order never comes back.
+    ids = [column for column in ids if count_distinct([column, events.times[0]]) > len(column.values.unique())]
     if not ids:
         raise JoinsmithError(f"No column of {events.name} looks like whom an event is about. Name it: --entity COLUMN.")
-    return min(ids, key=lambda column: (not names.says(column.name, names.PEOPLE), -len(column.distinct)))
+    return min(
+        ids, key=lambda column: (not names.says(column.name, f"{names.PEOPLE}|{names.CONTACT}"), -len(column.distinct))
+    )

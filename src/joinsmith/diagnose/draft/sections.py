@@ -110,12 +110,22 @@ def _spelling(plan: Plan, table: Table, section: Section) -> None:
         if len(shown := [format for format in table.date_formats if format[:2] in orders]) == 1:
             section.set("date_format", shown[0], "guess: the order of day and month in the other tables")
         else:
-            warn(f"{table.name}: its dates could have the day or the month first. Choose a date_format in the task.")
+            warn(f"{table.name}: its dates could be read in two orders. Choose a date_format in the task.")
             for format in table.date_formats:
                 section.offer("date_format", format, "choose one")
+    for column in table.columns.values() if table.opened.spelled else ():
+        if _holds_serial_dates(column):
+            warn(f"{column} looks like a spreadsheet's dates, but is read as numbers. Format it as dates there.")
     zoned = any(time and time.type.stored == "zoned" for time in plan.times.values())
     if zoned and (time := plan.times[table]) and time.type.stored in ("date", "timestamp"):
         section.set("timezone", "UTC", "guess: other tables' times have a zone, and these have none")
+
+
+def _holds_serial_dates(column: Column) -> bool:
+    """Whether a column with the name of a time counts the days from 1900 to between 1982 and 2050."""
+    if column.type.kind != "number" or not column.filled or not names.says(column.name, names.MOMENT):
+        return False
+    return pc.min(column.values).as_py() >= 30_000 and pc.max(column.values).as_py() <= 55_000
 
 
 def _columns(plan: Plan, table: Table, section: Section, end: Column | None) -> None:
@@ -135,6 +145,8 @@ def _columns(plan: Plan, table: Table, section: Section, end: Column | None) -> 
             ignored[name] = "dates that may tell of the outcome"
         elif overwritten and names.says(name, names.CURRENT):
             ignored[name] = "today's state, which earlier predictions could not have seen"
+        elif column.declared and not column.is_time:
+            types[name] = "number"
         elif column.declared and (column.type.stored != "integer" or (time and time.type.stored == "integer")):
             types[name] = "time"
         elif column.is_code and not is_text and name not in joined and names.says(name, names.LABEL):
@@ -144,7 +156,7 @@ def _columns(plan: Plan, table: Table, section: Section, end: Column | None) -> 
     if ignored:
         section.set("ignore", list(ignored), f"guess: {'; '.join(dict.fromkeys(ignored.values()))}")
     if types:
-        section.set("types", types, "guess: these are no quantities")
+        section.set("types", types, "guess: from their names and values")
 
 
 def _join(plan: Plan, join: Join) -> Section:

@@ -17,7 +17,7 @@ from joinsmith.errors import JoinsmithError, JoinsmithWarning, warn
 from joinsmith.features.schema import ColumnType, Kind
 from joinsmith.sources.columns import FLOAT, INTEGER, TEXT, Origin, convert, infer, simplify, whole_numbers
 from joinsmith.sources.listing import Listed, list_tables, numbered_parts
-from joinsmith.sources.numbers import all_true, matches
+from joinsmith.sources.numbers import all_true, matches, parse_numbers, without_missing
 from joinsmith.sources.opened import Opened, Values, concatenate
 from joinsmith.sources.opening import extension, open_source
 from joinsmith.sources.times import TIME, DayOrMonthError
@@ -36,7 +36,7 @@ class Column:
     values: Values = field(repr=False)
     """Times are microseconds."""
     declared: bool = False
-    """Whether it is a time only if the task says so."""
+    """Whether it is a time, or a number, only if the task says so."""
 
     def __str__(self) -> str:
         return f"{self.table.name}.{self.name}"
@@ -203,6 +203,9 @@ def _column(table: Table, name: str, values: Values) -> Column:
     except DayOrMonthError as error:
         table.date_formats = error.formats
         return read(values, None, date_format=error.formats[0])
+    if _is_number_in_text(column):
+        numbers = parse_numbers(without_missing(column.values), ".")
+        return Column(table, name, ColumnType("number", "text"), numbers, declared=True)
     if not column.is_code or not names.says(name, names.CLOCK):
         return column
     if column.values.type == TEXT:
@@ -213,13 +216,24 @@ def _column(table: Table, name: str, values: Values) -> Column:
         for setting, value, start, end in (
             ("date_format", "%Y%m%d", 19000101, 21001231),
             ("time_unit", "s", 6e8, 3e9),
-            ("time_unit", "0.001s", 6e11, 3e12),
+            ("time_unit", "ms", 6e11, 3e12),
         ):
             if start <= low <= high <= end and table.settings.get(setting, value) == value:
                 with suppress(JoinsmithError):
                     column = read(column.values, "time", **{setting: value})
                     table.settings[setting] = value
     return column
+
+
+def _is_number_in_text(column: Column) -> bool:
+    """A database that was filled from CSV files often keeps its numbers as text."""
+    if column.values.type != TEXT or column.is_id or names.says(column.name, f"{names.LABEL}|{names.CLOCK}"):
+        return False
+    text = without_missing(column.values).drop_null()
+    if not len(text) or not all_true(matches(text, r"^-?(0|[1-9]\d{0,8})(\.\d+)?$")):
+        return False
+    # Whole numbers that differ in every row, or run to many digits, are more likely keys.
+    return pc.any(matches(text, r"\.")).as_py() or (not column.is_unique and all_true(matches(text, r"^.{1,3}$")))
 
 
 def _time_rank(column: Column) -> tuple[bool, bool, bool, float]:
