@@ -29,6 +29,8 @@ NUMBERS["text"] = NUMBERS["float"]
 DURATIONS = [0, 1, SECOND, 90 * 60 * SECOND, HOUR, DAY, DAY, 2 * DAY, 3 * DAY, 7 * DAY]
 OFFSETS = [0, 0, 0, 0, 1, -1, SECOND, HOUR, -HOUR, 90 * 60 * SECOND]
 STARTS = [19_790 * DAY, 20_028 * DAY, -2 * DAY]  # two clock changes in New York, and the turn of 1970
+ZONE = "America/Chicago"  # Its clocks change on the same days, hours away from any time that is drawn.
+FORMATS = {"timestamp": "%d.%m.%Y %H:%M:%S.%f", "date": "%m/%d/%Y"}
 FAR_DATES = [-116_877 * DAY, 2_932_896 * DAY]  # 1650-01-01 and 9999-12-31
 
 
@@ -101,6 +103,11 @@ def random_schema(rng):
         until = next(labels) if name != POPULATION and rng.random() < 0.2 else None
         for label in filter(None, (time, until)):
             columns[label] = ColumnType("time", rng.choice(stored_times), readable=label == time)
+        zone, spelled = ZONE if rng.random() < 0.4 else None, rng.random() < 0.15
+        for label, type_ in columns.items():
+            if zone and type_.stored == "zoned":
+                type_ = replace(type_, stored="timestamp", timezone=zone)
+            columns[label] = replace(type_, date_format=FORMATS.get(type_.stored) if spelled else None)
         tables[name] = Table(columns, time, until, time_unit=HOUR if numbered else None)
     if timed and numbered and rng.random() < 0.5:
         columns = dict(list(tables[POPULATION].columns.items())[:-1])
@@ -150,11 +157,15 @@ def random_value(rng, schema, name, column, start):
     if type_.kind == "category":
         return rng.choice(levels(schema, name, column))
     if column != table.time and not table.time_unit and rng.random() < 0.05:
-        return rng.choice(FAR_DATES)
+        return rng.choice(FAR_DATES[1:] if type_.timezone else FAR_DATES)  # There were no zones in 1650.
     late = name == POPULATION or column == table.until
     time = start + rng.randint(2 if late else 0, 5 if late else 4) * DAY + rng.choice(OFFSETS)
-    step = {"date": DAY, "integer": HOUR, "float": HOUR // 2}.get(type_.stored, 1)
-    return time // step * step
+    return time // precision(type_) * precision(type_)
+
+
+def precision(type_):
+    """The step between the times that a column holds."""
+    return {"date": DAY, "integer": HOUR, "float": HOUR // 2}.get(type_.stored, 1)
 
 
 def levels(schema, name, column):

@@ -9,6 +9,7 @@ from contextlib import closing
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from joinsmith.features.naming import names
 from joinsmith.features.schema import POPULATION
@@ -66,7 +67,11 @@ def _stored(rng, type_, values):
             return each(int, pa.int64())
         case "boolean":
             return each(bool, pa.bool_())
-    times = each(int, pa.timestamp("us", "UTC" if type_.stored == "zoned" else None))
+    times = each(int, pa.timestamp("us", "UTC" if type_.stored == "zoned" else type_.timezone))
+    if type_.timezone:
+        times = pc.local_timestamp(times)
+    if type_.date_format:
+        return pa.array([time and time.strftime(type_.date_format) for time in times.to_pylist()], pa.string())
     return times.cast(pa.date32()) if type_.stored == "date" else times
 
 

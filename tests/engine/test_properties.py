@@ -1,14 +1,24 @@
 """What must hold of every feature, on any schema."""
 
 import random
+import warnings
+from collections import Counter
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
+import pytest
 from hypothesis import given
 
 from joinsmith.engine import Database
+from joinsmith.features import terms as t
+from joinsmith.features.schema import POPULATION
+from joinsmith.sources import conform
+from joinsmith.task import Task
 from tests import naive
-from tests.cases import STARTS, cases, disagreements, examples, random_value, to_arrow
+from tests.cases import ZONE, cases, disagreements, examples, make_case, to_arrow
+from tests.futures import another_future
+from tests.warehouses import as_stored
 
 
 def bits(matrix):
@@ -37,15 +47,17 @@ def test_a_row_has_the_same_features_alone_reordered_bound_and_on_two_threads(ca
 @examples(60)
 @given(cases(size=8).filter(lambda case: case.schema.timed))
 def test_deleting_or_changing_what_is_not_yet_visible_changes_no_bit(case):
+    assert not leaks(case, case.schema)
+
+
+def leaks(case, schema):
+    """Whether an engine that is given this schema lets the case's future change a bit of its first rows."""
     rng = random.Random(case.seed)
     # Sums of these are rounded, so they show any change in the order of the additions.
-    tables = {name: noisy(rng, case.schema, name, table) for name, table in case.tables.items()}
-    before = Database(case.schema, tables).evaluate(case.terms, case.rows)
-    records = {name: naive.records(table) for name, table in tables.items()}
-    for position, row in list(enumerate(naive.records(case.rows)))[:2]:
-        other = another_future(rng, naive.Moment(case.schema, records, row))
-        after = Database(case.schema, other).evaluate(case.terms, case.rows)
-        assert bits(after[position]) == bits(before[position])
+    case = replace(case, tables={name: noisy(rng, case.schema, name, table) for name, table in case.tables.items()})
+    before = bits(Database(schema, case.tables).evaluate(case.terms, case.rows))
+    futures = [Database(schema, another_future(rng, case, position)) for position in range(2)]
+    return any(bits(other.evaluate(case.terms, case.rows))[row] != before[row] for row, other in enumerate(futures))
 
 
 def noisy(rng, schema, name, table):
@@ -57,40 +69,99 @@ def noisy(rng, schema, name, table):
     return to_arrow(schema, name, records)
 
 
-def another_future(rng, moment):
-    """The tables with all that a moment cannot see yet deleted, changed or added to."""
-    schema = moment.schema
-    # Rows that have expired were visible once, so the guarantee is not about them.
-    joins = tuple(replace(join, memory=None) for join in schema.joins)
-    lasting = {name: replace(table, until=None) for name, table in schema.tables.items()}
-    ever = naive.Moment(replace(schema, tables=lasting, joins=joins), moment.tables, moment.origin)
-    seen = {id(match[path]) for path in schema.paths() for match in ever.matches(path, {(): moment.origin})}
-    return {
-        name: to_arrow(schema, name, [new for row in rows for new in altered(rng, moment, name, row, id(row) in seen)])
-        for name, rows in moment.tables.items()
-    }
+@examples(40)
+@given(cases(terms=0))
+def test_the_tables_that_sql_is_given_are_read_as_those_that_the_engine_is_given(case):
+    settings = {}
+    for name, stored in as_stored(case).items():
+        table = case.schema.tables[name]
+        zone = ZONE if any(column.timezone for column in table.columns.values()) else None
+        given = {"time": table.time, "timezone": zone, "time_unit": table.time_unit and "h"}
+        settings[name] = {"source": stored} | {key: value for key, value in given.items() if value}
+    joins = [{"left": POPULATION, "right": name, "on": {}} for name in case.tables]
+    task = Task(target="target", population=settings.pop(POPULATION), tables=settings, joins=joins)
+    with warnings.catch_warnings(action="ignore"):  # of the nulls and infinities
+        for name, table in {POPULATION: case.rows, **case.tables}.items():
+            assert conform(case.schema, task, name) == table
 
 
-def altered(rng, moment, name, row, seen):
-    """The rows that take one row's place."""
-    schema, table = moment.schema, moment.schema.tables[name]
-    joins = [join for join in schema.joins if join.right == name]
-    soon = (moment.now or 0) + 1
-    if seen:
-        hidden = [column for column in row if moment.now is not None and moment.hidden(table, row, column)]
-        dates = [column for column in hidden if table.columns[column].kind == "time"]
-        values = {
-            column: rng.choice([None, soon, soon + 10**12] if column in dates else [None, 0.5]) for column in hidden
-        }
-        return [row | values]
-    unique = {right for join in joins if join.to_one for _, right in join.on}
-    # The first time that no join to this table can see. A row with no prediction time sees no time at all.
-    unseen = soon - min(join.horizon for join in joins)
-    if table.time and (row[table.time] is None or moment.now is None or row[table.time] >= unseen):
-        kept = {key: row[key] for key in unique} | {table.time: unseen + rng.choice([0, 1, 10**12])}
-    else:  # It hangs below a row that is not visible, or below none, and stays there.
-        kept = {key: row[key] for key in [*(right for join in joins for _, right in join.on), table.time] if key}
-    return [
-        {column: random_value(rng, schema, name, column, STARTS[0]) for column in row} | kept
-        for _ in range(rng.choice([0, 1] if unique else [0, 1, 3]))
-    ]
+def each_join(**changes):
+    return lambda schema: replace(schema, joins=tuple(replace(join, **changes) for join in schema.joins))
+
+
+def each_table(change):
+    return lambda schema: replace(schema, tables={name: change(table) for name, table in schema.tables.items()})
+
+
+def each_column(**changes):
+    return each_table(
+        lambda table: replace(table, columns={n: replace(c, **changes) for n, c in table.columns.items()})
+    )
+
+
+FORGETS_TO_HIDE = {
+    "horizon": each_join(horizon=0),
+    "label_delay": each_column(delay=0),
+    "future dates": each_column(planned=True),
+}
+FORGETS = FORGETS_TO_HIDE | {
+    "memory": each_join(memory=None),
+    "until": each_table(lambda table: replace(table, until=None)),
+    "planned": each_column(planned=False),
+}
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    """Some cases, and their features."""
+    some = [make_case(seed, 24, 2) for seed in range(60)]
+    return [(case, Database(case.schema, case.tables).evaluate(case.terms, case.rows)) for case in some]
+
+
+@pytest.mark.parametrize("setting", FORGETS_TO_HIDE)
+def test_an_engine_that_forgot_a_setting_would_be_seen_to_leak(drawn, setting):
+    assert any(leaks(case, FORGETS_TO_HIDE[setting](case.schema)) for case, _ in drawn)
+
+
+@pytest.mark.parametrize("setting", FORGETS)
+def test_a_route_that_forgot_a_setting_would_disagree(drawn, setting):
+    def forgetful(case):
+        return Database(FORGETS[setting](case.schema), case.tables).evaluate(case.terms, case.rows)
+
+    assert any(disagreements(case, forgetful(case), values) for case, values in drawn[:20])
+
+
+def kinds(schema, node):
+    """What a term or condition is an example of."""
+    yield type(node).__name__
+    if isinstance(node, t.Column):
+        table = schema.table(node.path)
+        settings = vars(table.columns[node.name]) | vars(table)
+        yield from (name for name in ("timezone", "date_format", "time_unit") if settings[name])
+        yield from ["parent"] if schema.grain(node.path) != node.path else []
+    if isinstance(node, t.Aggregate):
+        yield from (node.aggregation, f"{len(node.path)} hops")
+        yield from (name for name, limit in vars(node.window).items() if limit and name != "_hash")
+        inner = [each for each in t.walk(node) if isinstance(each, t.Aggregate) and each is not node]
+        yield from (f"nested at {len(each.path)} hops" for each in inner)
+        yield from ["or"] if len(node.where) > 1 else []
+        yield from ["constant time"] if schema.table(()).constant_time is not None else []
+    if isinstance(node, t.Comparison):
+        paths = {bool(each.path) for each in t.walk(node) if isinstance(each, t.Column)}
+        yield from ["population against joined"] if len(paths) == 2 else []
+
+
+def test_every_kind_of_feature_is_drawn_where_its_value_varies(drawn):
+    found = Counter(
+        kind
+        for case, values in drawn
+        for term, column in zip(case.terms, values.T, strict=True)
+        if len(np.unique(column)) > 1
+        for kind in {kind for node in t.walk(term) for kind in kinds(case.schema, node)}
+    )
+    wanted = [*(kind.__name__ for kind in get_args(t.Term | t.Condition)), *t.AGGREGATIONS]
+    wanted += ["within", "older_than", "latest", "or", "parent", "population against joined"]
+    wanted += ["2 hops", "3 hops", "nested at 2 hops", "nested at 3 hops"]
+    wanted += ["timezone", "date_format", "time_unit", "constant time"]
+    print(found)
+    assert [kind for kind in wanted if found[kind] < 3] == []

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from joinsmith.features.naming import names
@@ -106,6 +108,12 @@ CASES = [
         "orders_first_lines_sum_quantity",
         "Sum of lines.quantity for the earliest row of orders",
     ),
+    (Aggregate(LINES, "count_distinct", Since(PLACED)), "lines_distinct_times", "Number of distinct times among lines"),
+    (
+        Arithmetic(Aggregate(ORDERS, "last", AMOUNT, Window(older_than=DAY)), "-", Aggregate(ORDERS, "last", AMOUNT)),
+        "orders_last_amount_lag_1d_minus_latest",
+        "Latest orders.amount from over 1 day ago, minus the latest orders.amount",
+    ),
     (Column((3,), "größe"), "customers_by_referrer_grosse", "customers.größe (by referrer)"),
 ]
 
@@ -113,6 +121,28 @@ CASES = [
 @pytest.mark.parametrize(("term", "name", "words"), CASES, ids=[name for _, name, _ in CASES])
 def test_each_usual_feature_reads_as_written_here(term, name, words):
     assert (names(SHOP, [term]), sentence(SHOP, term)) == ([name], words)
+
+
+@pytest.mark.parametrize(
+    ("term", "words"),
+    [
+        (Aggregate(ORDERS, "avg", AMOUNT), "Average orders.amount in the last 90 days"),
+        (Aggregate(ORDERS, "count", window=Window(7 * DAY)), "Number of orders between 5 and 7 days ago"),
+        (Aggregate(ORDERS, "count", window=Window(older_than=30 * DAY)), "Number of orders between 30 and 90 days ago"),
+        (Aggregate(ORDERS, "last", AMOUNT), "Latest orders.amount"),
+        (
+            Arithmetic(Aggregate(ORDERS, "count", window=Window(60 * DAY)), "/", Aggregate(ORDERS, "count")),
+            "Number of orders in the last 60 days, divided by the same in the last 90 days",
+        ),
+        (
+            Aggregate(ORDERS, "max", Aggregate(LINES, "count")),
+            "Highest number of lines per row of orders in the last 90 days",
+        ),
+    ],
+)
+def test_a_sentence_tells_of_the_memory_and_of_a_long_horizon(term, words):
+    joins = (replace(SHOP.joins[0], horizon=5 * DAY, memory=90 * DAY), *SHOP.joins[1:])
+    assert sentence(replace(SHOP, joins=joins), term) == words
 
 
 def test_names_differ_from_each_other_and_from_taken_ones_in_any_letter_case():

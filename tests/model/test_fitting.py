@@ -1,3 +1,4 @@
+import re
 import time
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import joinsmith as js
 from joinsmith.features.terms import Aggregate, Calendar, Column, Feature
 from joinsmith.model import fitting, training
+from joinsmith.model.budget import Budget
 from joinsmith.model.training import read_training
 from joinsmith.model.validation import plan_validation
 from joinsmith.store.record import read_record
@@ -103,6 +105,17 @@ def test_a_spent_budget_still_gives_a_model_with_features():
     model = js.fit(task(), budget=0, threads=1)
     assert model.sentences
     assert model.predict(ROWS).probability.between(0, 1).all()
+
+
+def test_a_short_budget_trains_on_a_sample_that_has_every_class(monkeypatch):
+    monkeypatch.setattr(training, "_FEWEST_KEPT", 100)
+    classes = ROWS.leaves.map({True: "left", False: "stayed"}).mask(ROWS.index < 5, ROWS.index.astype(str))
+    with pytest.warns(js.JoinsmithWarning) as found:
+        model = js.fit(task(ROWS.assign(leaves=classes), validation={"group": "age"}), budget=0, threads=1)
+    assert any(re.search(r"a sample of 10\d of the 400 rows", str(warning.message)) for warning in found)
+    assert model.predict(ROWS).filter(like="probability_").shape == (400, 7)
+    whole = read_training(task())
+    assert whole.within(Budget.starting_now(None)) is whole.within(Budget.starting_now("10s")) is whole
 
 
 def test_compiling_is_not_charged_to_the_budget(monkeypatch):

@@ -1,10 +1,14 @@
-"""Each dialect, executed on its real engine, gives the engine's features."""
+"""Each dialect, executed on its real engine, gives the engine's features and sees nothing of the future."""
+
+import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 
 from joinsmith.engine import Database
 from tests.cases import cases, disagreements, examples
+from tests.futures import another_future
 from tests.warehouses import run_duckdb, run_sqlite, sql_features
 
 EXAMPLES = {"duckdb": 12, "sqlite": 12, "postgres": 60, "spark": 10}
@@ -22,6 +26,17 @@ def check_agreement(dialect, run, count):
 
 def test_sql_gives_the_engines_features_on_random_schemas(engine):
     check_agreement(*engine, EXAMPLES[engine[0]])
+
+
+def test_deleting_or_changing_what_is_not_yet_visible_changes_nothing_in_sql(engine):
+    @examples(EXAMPLES[engine[0]] // 3)
+    @given(cases(size=2).filter(lambda case: case.schema.timed))
+    def check(case):
+        before = Database(case.schema, case.tables).evaluate(case.terms, case.rows)
+        other = replace(case, tables=another_future(random.Random(case.seed), case, 0))
+        assert disagreements(case, sql_features(other, *engine)[:1], before[:1]) == []
+
+    check()
 
 
 @pytest.mark.slow

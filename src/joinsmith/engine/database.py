@@ -111,7 +111,7 @@ class Program:
 
         def store(term: Term, rows: slice, values: Array) -> None:
             if term in exact:
-                exact[term][rows] = values  # type: ignore[index]
+                exact[term][rows] = values
             for slot in self._slots.get(term, ()):
                 _round(values, out[slot, rows])
 

@@ -174,7 +174,7 @@ def _distinct(values: Array, start: int, stop: int, scratch: Array) -> int:
     for i in range(start, stop):
         value = values[i] + 0.0
         pattern = np.float64(value).view(np.int64)
-        slot = (((pattern ^ (pattern >> 32)) * 0x2545F4914F6CDD1D) >> (64 - bits)) & mask
+        slot = int(((pattern ^ (pattern >> 32)) * 0x2545F4914F6CDD1D) >> (64 - bits)) & mask
         while scratch[slot] == scratch[slot] and scratch[slot] != value:
             slot = (slot + 1) & mask
         count += scratch[slot] != value

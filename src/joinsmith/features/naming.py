@@ -26,7 +26,7 @@ from joinsmith.features.terms import (
     Weights,
     Window,
 )
-from joinsmith.features.wording import dated_end, in_units, is_age, route
+from joinsmith.features.wording import dated_end, in_units, is_age, is_latest, route
 
 NAME_BYTES = 63
 """PostgreSQL silently cuts longer names."""
@@ -93,7 +93,8 @@ def _words(schema: Schema, node: Term | Condition, scope: Path, detail: int) -> 
 
     match node:
         case Column():
-            if node.path == scope or not node.path or (scope and detail < 2):
+            told = node.name.startswith(schema.name(node.path).removesuffix("s"))  # not products_product_type
+            if node.path == scope or not node.path or (scope and (detail < 2 or told)):
                 return [node.name]
             return [*table(node.path)[: 1 if scope else 2], node.name]
         case Since():
@@ -113,7 +114,7 @@ def _words(schema: Schema, node: Term | Condition, scope: Path, detail: int) -> 
             same = replace(left, window=right.window, where=right.where) == right
             # The second says only how it differs from the first.
             common = sum(takewhile(bool, map(str.__eq__, first, second if same else second[:2])))
-            rest = second[common:] or ["other" if right.where else "all"]
+            rest = second[common:] or ["other" if right.where else "latest" if is_latest(schema, right) else "all"]
             return [*first, _OPERATORS[node.operator], *(word for word in rest if word != "if")]
         case Arithmetic():
             return [*of(node.left), _OPERATORS[node.operator], *of(node.right)]
@@ -123,6 +124,8 @@ def _words(schema: Schema, node: Term | Condition, scope: Path, detail: int) -> 
             words = table(node.path)
             if end := dated_end(schema, node):
                 words += ["days since", end]
+            elif node.aggregation == "count_distinct" and is_age(schema, node.path, node.value):
+                words += ["distinct times"]
             else:
                 share = isinstance(node.value, Indicator) and node.aggregation == "avg"
                 words += ["share" if share else node.aggregation.removeprefix("count_")]

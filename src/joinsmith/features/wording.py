@@ -26,6 +26,7 @@ from joinsmith.features.terms import (
     Term,
     Threshold,
     Weights,
+    Window,
 )
 
 _UNITS = ((DAY, "day", "d"), (3600 * SECOND, "hour", "h"), (60 * SECOND, "minute", "min"), (SECOND, "second", "s"))
@@ -147,7 +148,8 @@ class _Scope:
             return f"{first}, {operator} " + (f"this row's {self.term(right)}" if own else self.operand(right))
         second = self.aggregate(right, "")
         if isinstance(left, Aggregate) and replace(left, window=right.window) == right:
-            second = f"same {_window(self.schema, right) or 'over all time'}"
+            if (window := _window(self.schema, self.as_seen(right))) or not is_latest(self.schema, right):
+                second = f"same {window or 'over all time'}"
         elif isinstance(left, Aggregate) and replace(left, where=right.where) == right:
             second = f"same {_Scope(self.schema, right.path, bare=True).where(right) or 'without that condition'}"
         return f"{first}, {operator} the {second}"
@@ -160,12 +162,22 @@ class _Scope:
 
     def aggregate(self, term: Aggregate, comma: str) -> str:
         """`comma` sets off the condition, which only reads well at the end of a sentence."""
-        inside = _Scope(self.schema, term.path, bare=True)
+        inside, term = _Scope(self.schema, term.path, bare=True), self.as_seen(term)
         way = route(self.schema, term.path)
         text, scores = inside.summary(term, f" ({way})" if way else ""), ""
         if isinstance(weights := _leftmost(term.value or term), Weights | Steps) and _is_weighted(term):
             scores = f" ({inside.extremes(weights)})"
         return f"{text}{comma} {inside.where(term)}{scores}" if term.where else text + scores
+
+    def as_seen(self, term: Aggregate) -> Aggregate:
+        """With its join's memory and horizon in its window, where a reader would be misled without them."""
+        clock, window = self.schema.clock(term.path), term.window
+        if clock is None or len(clock) <= len(self.path) or window.latest or is_latest(self.schema, term):
+            return term
+        join = self.schema.joins[clock[-1]]
+        within = min((limit for limit in (window.within, join.memory) if limit is not None), default=None)
+        late = within is not None and within / 10 < join.horizon < within and join.horizon > (window.older_than or 0)
+        return replace(term, window=Window(within, join.horizon if late else window.older_than))
 
     def summary(self, term: Aggregate, way: str) -> str:
         """An aggregate of this scope's rows, without its condition."""
@@ -257,6 +269,10 @@ def _leftmost(term: Term) -> Term:
 def _is_bare(term: Term) -> bool:
     """Whether an aggregate's words cannot run into those after it."""
     return isinstance(term, Aggregate) and not term.where and isinstance(term.value, Column | None)
+
+
+def is_latest(schema: Schema, term: Aggregate) -> bool:
+    return term.aggregation == "last" or dated_end(schema, term) == "last"
 
 
 def _is_weighted(term: Aggregate) -> bool:

@@ -112,8 +112,8 @@ class Learning:
         log.info("Trying %d windows and parents' columns", len(terms))
         batches = self.pace.batches(terms, 0.3)
         self._refit([one for batch in batches for one in self._evaluate(batch, "windows", self.threads)], 0.5)
-        unexplained = self.guide.gradients(self.own_fit)
-        trends = (trend_z(one.bins[0], output, self.rows.blocks) for one in self.pool[:20] for output in unexplained)
+        outputs = [*self.guide.gradients(self.guide.constant), *self.guide.gradients(self.own_fit)]
+        trends = (trend_z(one.bins[0], output, self.rows.blocks) for one in self.pool[:50] for output in outputs)
         self.signal = self._improvement() > _LIKELY or any(z > _SURE for z in trends)
         if not self.signal:  # a shortlist of many would fit the held-out rows too, as they helped to choose it
             self.pool = self.pool[:_WITHOUT_SIGNAL]
@@ -182,7 +182,8 @@ class Learning:
         chosen = [(found, self.merits[found.term]) for found in self.pool]
         count = len(self.guide.own)
         own = zip(self.guide.own, merits(self.fit)[::-1][:count][::-1].tolist(), strict=True)
-        chosen += [(candidate(one.term, "windows", one.values), merit) for one, merit in own if _is_reading(one.term)]
+        if "windows" in self.settings.learners:
+            chosen += [(candidate(one.term, "windows", one.values), m) for one, m in own if _is_reading(one.term)]
         most = self.settings.max_features if self.signal or self._improvement() > _SURE else _WITHOUT_SIGNAL
         chosen = sorted((pair for pair in chosen if pair[1] > 0), key=lambda pair: -pair[1])
         return chosen[: min(most, self.settings.max_features)]

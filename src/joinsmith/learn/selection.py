@@ -21,7 +21,7 @@ def merits(fit: Fit) -> Array:
 def select(candidates: Sequence[Candidate], merit: Array, most: int) -> list[tuple[Candidate, float]]:
     """The best candidates first. A near-duplicate adds its merit to the one that stands for it."""
     sizes = [sum(1 for _ in walk(found.term)) for found in candidates]
-    order = np.lexsort((sizes, -merit))[: 4 * most + 50]
+    order = np.lexsort((np.array(sizes), -merit))[: 4 * most + 50]
     if not len(order):
         return []
     stride = candidates[0].bins.shape[1] // 2000 + 1

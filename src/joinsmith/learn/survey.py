@@ -25,7 +25,7 @@ class Category(NamedTuple):
     column: t.Column
     frequent: tuple[t.Level, ...]
     """The most frequent levels, in that order."""
-    count: int
+    distinct: int
 
 
 @dataclass(frozen=True)

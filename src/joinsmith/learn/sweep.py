@@ -86,7 +86,7 @@ def _bucket(matches: Matches, row: int, column: Array, table: Array, scratch: _S
     for word in range(len(scratch.occupied)):
         bits, scratch.occupied[word] = scratch.occupied[word], 0
         while bits:
-            scratch.walk[count] = 64 * word + np.int64(trailing_zeros(bits))
+            scratch.walk[count] = 64 * word + np.int64(trailing_zeros(bits))  # type: ignore[call-arg]
             count += scratch.walk[count] < fixed
             bits &= bits - np.uint64(1)
     return count
@@ -164,7 +164,7 @@ def _remove_bins(matches: Matches, row: int, count: int, scratch: _Scratch) -> N
             upper = middle if live & 1 else links[middle, 3]
             scratch.results[position] = (matches.values[start + middle] + matches.values[start + upper]) / 2
         at = scratch.walk[position]
-        match = np.int64(scratch.bins[at, 1])
+        match = int(np.int64(scratch.bins[at, 1]))
         for _ in range(np.int64(scratch.bins[at, 0])):
             before, after = links[match, 2], links[match, 3]
             below -= match < middle or (match == middle and after < 0)

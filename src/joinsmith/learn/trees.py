@@ -51,7 +51,7 @@ def _bin(values: Array, edges: Array, null: int, out: Array) -> None:
         out[i] = low if values[i] == values[i] else null
 
 
-def digitise(values: Array, edges: Array) -> Array:
+def digitise(values: Array, edges: Array | list[float]) -> Array:
     """How many edges lie below each value, or -1 for null."""
     out = np.empty(len(values), np.int32)
     _bin(np.asarray(values, np.float64), np.asarray(edges, np.float64), -1, out)
@@ -77,8 +77,8 @@ def _gradient(problem: Problem, margin: float, row: int) -> tuple[float, float]:
 def _tally(problem: Problem, tree: Tree, node: int, columns: Array, rows: Array, gradients: Array) -> None:
     for slot in range(len(columns)):
         bins, histogram = problem.bins[columns[slot]], tree.histograms[node, slot]
-        for at in range(2 * BINS):
-            histogram[at] = 0
+        for cell in range(2 * BINS):
+            histogram[cell] = 0
         for i in range(np.uint64(tree.span[node, 0]), np.uint64(tree.span[node, 1])):
             at, g, h = np.uint64(bins[np.uint64(rows[i])]) * np.uint64(2), gradients[i, 0], gradients[i, 1]
             histogram[at] += g

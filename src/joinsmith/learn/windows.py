@@ -103,7 +103,7 @@ def _of_number(site: Site, value: t.Term, windows: list[t.Window], few: list[t.W
         if site.step is None and window.latest is None:
             yield 2, t.Aggregate(path, "sum", value, window)
         for aggregation in ("min", "max", "stddev"):
-            yield 3 if window in few else 5, t.Aggregate(path, aggregation, value, window)  # type: ignore[arg-type]
+            yield 3 if window in few else 5, t.Aggregate(path, aggregation, value, window)
     yield 5, t.Aggregate(path, "median", value, few[-1])
     if site.age:
         yield 1, t.Aggregate(path, "last", value)

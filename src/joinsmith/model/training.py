@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from joinsmith.engine import Database
-from joinsmith.errors import JoinsmithError
+from joinsmith.errors import JoinsmithError, warn
 from joinsmith.features.schema import Schema
 from joinsmith.features.terms import Feature
 from joinsmith.learn import Settings, learn_features
@@ -23,6 +23,9 @@ from joinsmith.task import Task
 
 MIN_ROWS = 10
 _LEAST_SECONDS = 0.5
+_CELLS_A_SECOND = 2e6
+_USUAL_FEATURES = 100
+_FEWEST_KEPT = 20_000
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,19 @@ class Training:
         own, table = own_features(self.schema, features), self.rows if rows is None else self.rows.take(rows)
         values = self.database.evaluate([feature.term for feature in (*own, *features)], table, threads)
         return Inputs(own, features, input_columns(self.schema, table, [*own, *features], values))
+
+    def within(self, budget: Budget) -> "Training":
+        """As many of the rows as leave time to search. Merely to compute, encode and score each one takes a while."""
+        width = self.rows.num_columns + (_USUAL_FEATURES if self.schema.joins else 1)
+        most = max(budget.left * _CELLS_A_SECOND / width, _FEWEST_KEPT)
+        if len(self.y) <= 1.2 * most:
+            return self
+        rows = np.sort(self.sample(int(most)))
+        if self.target.classes:
+            rows = np.union1d(rows, np.unique(self.y, return_index=True)[1])
+        warn(f"The budget is short, so training uses a sample of {len(rows):,} of the {len(self.y):,} rows.")
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, rows=self.rows.take(rows), y=self.y[rows], groups=groups)
 
     def sample(self, size: int) -> NDArray:
         """The positions of some rows, in a random order."""

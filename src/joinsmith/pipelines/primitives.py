@@ -59,7 +59,8 @@ def _categories(name: str, params: str = "", **more: Any) -> Primitive:
 
 def _model(module: str, classifier: str | None, regressor: str | None, params: str = "", **more: Any) -> Primitive:
     paths = [name and f"sklearn.{module}.{name}" for name in (classifier, regressor)]
-    return Primitive("estimator", paths[0], paths[1], params, **{"scaler": "StandardScaler"} | more)
+    more.setdefault("scaler", "StandardScaler")
+    return Primitive("estimator", paths[0], paths[1], params, **more)
 
 
 def _twins(module: str, stem: str, params: str = "", **more: Any) -> Primitive:

@@ -161,7 +161,8 @@ class _Search:
 
     def affordable(self) -> Mixture:
         """The heaviest members whose final fits end by the deadline."""
-        left, kept = self.deadline - time.monotonic(), []
+        left = self.deadline - time.monotonic()
+        kept: list = []
         for weight, trial in self.mixture():
             if (cost := trial.seconds * self.ratio) <= left or not kept:
                 kept.append((weight, trial))

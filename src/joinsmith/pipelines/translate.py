@@ -26,7 +26,7 @@ FIRST = {"RandomForest": "n_estimators", "ExtraTrees": "n_estimators", "KNeighbo
 FIRST |= {"PCA": "n_components", "Linear": "alpha", "ElasticNet": "alpha", "MLP": "hidden_layer_sizes"}
 """The parameter that is often given without its name."""
 
-_XGBOOST = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 3, "min_child_samples": 1}
+_XGBOOST: dict[str, Any] = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 3, "min_child_samples": 1}
 _XGBOOST |= {"min_child_weight": 1, "reg_lambda": 1}
 _SKLEARN = {"n_estimators": 100, "learning_rate": 0.1, "max_depth": 3, "min_child_samples": 1}
 BOOSTERS: dict[str, dict[str, Any]] = {
@@ -59,8 +59,14 @@ _BOOSTER_NAMES = {
     }.items()
     for alias in aliases.split()
 }
-_RETIRED_VALUES = {("max_features", "auto"): "sqrt", ("loss", "log"): "log_loss", ("gamma", 0): "auto"}
-_RETIRED_VALUES |= {("criterion", "mse"): None, ("criterion", "mae"): None, ("class_weight", "auto"): "balanced"}
+_RETIRED_VALUES = {
+    ("max_features", "auto"): "sqrt",
+    ("loss", "log"): "log_loss",
+    ("gamma", 0): "auto",
+    ("criterion", "mse"): None,
+    ("criterion", "mae"): None,
+    ("class_weight", "auto"): "balanced",
+}
 # Spelling out a default does not make a different pipeline.
 _DEFAULTS = {"criterion": "gini", "min_samples_split": 2, "min_samples_leaf": 1, "C": 1, "subsample": 1, "p": 2}
 _DEFAULTS |= {"min_weight_fraction_leaf": 0, "min_impurity_decrease": 0, "min_split_gain": 0, "max_delta_step": 0}

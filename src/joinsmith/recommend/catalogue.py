@@ -135,7 +135,8 @@ def _lines(records: list[dict[str, Any]]) -> str:
 def _entry(record: dict[str, Any], vectors: dict[str, NDArray]) -> Entry:
     shape = Shape(**record["shape"]) if "shape" in record else None
     tuples = {key: tuple(record.get(key, ())) for key in ("kinds", "libraries")}
-    return Entry(**record | tuples | {"shape": shape, "vectors": vectors})
+    fields: dict[str, Any] = record | tuples | {"shape": shape, "vectors": vectors}
+    return Entry(**fields)
 
 
 def own_folder() -> Path:

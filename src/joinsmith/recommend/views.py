@@ -70,7 +70,9 @@ def scores(catalogue: Catalogue, datasets: Sequence[str], primitives: Sequence[s
 
 def usage(catalogue: Catalogue) -> Rows:
     """How many solutions of each year use each library and each primitive."""
-    solutions = [(record["year"], record["libraries"], set()) for record in catalogue.untranslated]
+    solutions: list[tuple[Any, Any, set[str]]] = [
+        (record["year"], record["libraries"], set()) for record in catalogue.untranslated
+    ]
     for entry in catalogue.entries:
         if entry.solution:
             steps = {step.primitive for step in catalogue.pipelines[entry.solution].walk()}

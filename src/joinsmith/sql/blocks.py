@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from joinsmith.features.naming import stem
 from joinsmith.features.schema import Path
-from joinsmith.features.terms import AgeLimit, Aggregate, Condition, Term, operands
+from joinsmith.features.terms import AgeLimit, Aggregate, Column, Condition, Term, operands
 from joinsmith.features.wording import is_age, sentence
 from joinsmith.sql.layout import Select, column
 from joinsmith.sql.rows import Rows
@@ -53,7 +53,10 @@ def _join_block(outer: Rows, path: Path, aggregates: list[Aggregate], names: Map
         return column(matches.add(MEASURES[what], work_out(what)))
 
     def order(term: Term) -> exp.Expr:
-        value = parts.sql("order", t=work_out("time"), x=Values(parts.sql, rows.read, work_out).term(term))
+        if isinstance(term, Column) and term.path == schema.clock(path):
+            value = rows.order(term)
+        else:
+            value = parts.sql("order", t=work_out("time"), x=Values(parts.sql, rows.read, work_out).term(term))
         return column(matches.add(f"{stem(schema, term, path)} order", value, "Sorts by time, then by the value"))
 
     def latest(count: int) -> exp.Expr:
@@ -72,7 +75,8 @@ def _join_block(outer: Rows, path: Path, aggregates: list[Aggregate], names: Map
     if parts.sql.name == "sqlite" and any(aggregate.aggregation in _MISSING_IN_SQLITE for aggregate in aggregates):
         last = parts.select(f"{rows.label} ranked", [matches.source()], "What SQLite needs for aggregations it lacks")
         last.columns.append(("*", exp.Column(this=exp.Star()), ""))
-    block = parts.select(f"{rows.label} features", [last.source()], f"The aggregates of {way}")
+    each = f", for each row of {schema.name(outer.path)}" if outer.path else ""
+    block = parts.select(f"{rows.label} features", [last.source()], f"The aggregates of {way}{each}")
     for aggregate in aggregates:
         if last is not matches and aggregate.aggregation in _MISSING_IN_SQLITE:
             value = _from_windows(values, aggregate, last, over)

@@ -136,7 +136,7 @@ _SQLITE = {
     "fraction": "ROUND(CAST('0.' || x AS REAL) * 1000000)",
     "naive": _SQLITE_TIME,
     "zoned": _SQLITE_TIME,
-    "local": "x - (SELECT to_get FROM offsets WHERE look_up <= x ORDER BY look_up DESC LIMIT 1)",
+    "local": "x - (SELECT utc_offset FROM offsets WHERE wall_clock <= x ORDER BY wall_clock DESC LIMIT 1)",
     "midnight": "STRFTIME('%s', NULLIF(PRINTF('%04d-%02d-%02d', y, m, d), '0000-01-01')) * 1000000",
     "quotient": "x / y",
     **_calendar(f"CAST(STRFTIME('{{}}', {_SQLITE_SECONDS}, 'unixepoch') AS INTEGER)", hour="%H", day="%d", month="%m"),

@@ -39,18 +39,18 @@ def literal(value: Level) -> exp.Expr:
 
 
 @dataclass(frozen=True)
-class Lookup:
-    """A table of constants."""
+class Offsets:
+    """A table of a time zone's clock changes. Only SQLite needs one."""
 
     name: str
-    rows: tuple[tuple[Level, Level], ...]
+    rows: tuple[tuple[int, int], ...]
 
     def head(self) -> str:
-        return "(look_up, to_get) AS"
+        return "(wall_clock, utc_offset) AS"
 
     def lines(self, dialect: Dialect) -> list[str]:
         rows = [dialect.write(exp.Tuple(expressions=[literal(value) for value in row])) for row in self.rows]
-        return ["VALUES", *_filled(rows)]
+        return ["-- When the clocks change, and the offset from then on, in microseconds.", "VALUES", *_filled(rows)]
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Scores:
     groups: tuple[tuple[tuple[Level, ...], float], ...]
 
     def head(self) -> str:
-        return "(look_up, to_get) AS"
+        return "(scored_level, level_score) AS"
 
     def lines(self, dialect: Dialect) -> list[str]:
         lines, seen = [], set[Level]()
@@ -141,7 +141,7 @@ class Select:
         return kept[::-1]
 
 
-def statement(heading: Iterable[str], parts: list[Lookup | Scores | Select], final: Select, dialect: Dialect) -> str:
+def statement(heading: Iterable[str], parts: list[Offsets | Scores | Select], final: Select, dialect: Dialect) -> str:
     lines = [line for text in heading for line in _comment(text, "")]
     for position, part in enumerate(parts):
         lines.append(f"{'),' if position else 'WITH'} {dialect.write(identifier(part.name))} {part.head()} (")

@@ -1,15 +1,15 @@
 """The named parts of one statement."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from sqlglot import exp
 
 from joinsmith.features.naming import unused_name
 from joinsmith.features.schema import Schema
-from joinsmith.features.terms import Level, Weights
+from joinsmith.features.terms import Weights
 from joinsmith.sql.dialects import Dialect
-from joinsmith.sql.layout import Lookup, Scores, Select, Source, column, identifier
+from joinsmith.sql.layout import Offsets, Scores, Select, Source, column, identifier
 
 STORED = "source_row"
 """The alias of a table in the part that converts its columns."""
@@ -22,11 +22,11 @@ class Parts:
     relations: Mapping[str, exp.Expr]
     used: set[str]
     """Names that a part or an alias may not take."""
-    _lookups: dict[Hashable, Lookup | Scores] = field(default_factory=dict)
+    _lookups: dict[str | Weights, Offsets | Scores] = field(default_factory=dict)
     _tables: dict[str, Select] = field(default_factory=dict)
     _selects: list[Select] = field(default_factory=list)
 
-    def in_order(self) -> list[Lookup | Scores | Select]:
+    def in_order(self) -> list[Offsets | Scores | Select]:
         """Each part reads only earlier ones."""
         return [*self._lookups.values(), *self._tables.values(), *self._selects]
 
@@ -52,19 +52,18 @@ class Parts:
             )
         return self._tables[name]
 
-    def lookup(self, hint: str, rows: Iterable[tuple[Level, Level]]) -> exp.Expr:
-        """A table of constants, with the columns look_up and to_get."""
-        rows = tuple(rows)
-        if rows not in self._lookups:
-            self._lookups[rows] = Lookup(self.name(hint), rows)
-        return exp.Table(this=identifier(self._lookups[rows].name))
+    def offsets(self, zone: str, changes: Iterable[tuple[int, int]]) -> exp.Expr:
+        """The table of a zone's clock changes."""
+        if zone not in self._lookups:
+            self._lookups[zone] = Offsets(self.name(f"{zone} offsets"), tuple(changes))
+        return exp.Table(this=identifier(self._lookups[zone].name))
 
     def weight(self, weights: Weights, level: exp.Expr) -> exp.Expr:
         """The weight of a level in the part that converts its table, from a joined table of constants."""
         if weights not in self._lookups:
             name = self.name(f"{weights.column.name} scores")
             self._lookups[weights] = Scores(name, weights.groups)
-            on = exp.EQ(this=column("look_up", name), expression=level)
+            on = exp.EQ(this=column("scored_level", name), expression=level)
             typed = self.table(self.schema.name(weights.column.path))
             typed.sources.append(Source("LEFT JOIN", identifier(name), name, (on,)))
-        return column("to_get", self._lookups[weights].name)
+        return column("level_score", self._lookups[weights].name)

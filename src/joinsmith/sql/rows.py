@@ -39,10 +39,13 @@ class Rows:
         steps = [path[:depth] for depth in range(1, len(path) + 1)]
         self.entry = next(step for step in steps if len(self.schema.grain(step)) > len(outer.path))
         self.label = f"{self.schema.name(path)} {route(self.schema, path)}"
+        if outer.path:
+            self.label += f" per {self.schema.name(outer.path)}"
         self.subject = parts.select(
             f"{self.label} subjects",
             outer.sources,
-            f"The distinct values on which the matches in {self.schema.name(path)} depend",
+            f"What to look up in {self.schema.name(path)}, once for all the rows of {self.schema.name(outer.path)} "
+            "that share these values",
         )
         self.subject.distinct = True
         self.sources = [self.subject.source()]
@@ -58,7 +61,7 @@ class Rows:
         assert isinstance(term, Column | Since | Epoch | Calendar | Weights)
         source, hint = term if isinstance(term, Column) else term.column, stem(self.schema, term, self.path)
         if self.outer and not self._owns(source.path):
-            return self._borrow(f"row {hint}", self.outer.read(term))
+            return self._borrow(f"this {hint}", self.outer.read(term))
         match term:
             case Since():
                 return self.between(self._known(source, self.stored(source)), self.now(), DAY)
@@ -81,6 +84,12 @@ class Rows:
 
     def time(self, path: Path) -> exp.Expr:
         return self.stored(Column(path, self.schema.table(path).time or ""))
+
+    def order(self, source: Column) -> exp.Expr:
+        """A number that sorts a timed table by its time and then by a column, worked out once for each of its rows."""
+        table, time = self.schema.name(source.path), self.schema.table(source.path).time or ""
+        t = inputs.read(self.parts, table, time, column(time, STORED))
+        return self.stored(source, "order", lambda x: self.sql("order", t=t, x=x))
 
     def can_look_up_latest(self) -> bool:
         """Whether the visible times are simply those of one table's key, up to the horizon."""
@@ -115,7 +124,7 @@ class Rows:
         """A function of one column, worked out once for each row of its table."""
         path, name = source.path, source.name
         if self.outer and not self._owns(path):
-            return self._borrow(f"row {name} {suffix}", self.outer.stored(source, suffix, convert))
+            return self._borrow(f"this {name} {suffix}", self.outer.stored(source, suffix, convert))
         stored = column(name, STORED if path else POPULATION)
         value = convert(inputs.read(self.parts, self.schema.name(path), name, stored))
         if not path:

@@ -31,8 +31,7 @@ def microseconds(parts: Parts, type_: ColumnType, stored: exp.Expr) -> exp.Expr:
     if type_.timezone is None:
         return time
     if sql.name == "sqlite":  # which knows no zones
-        offsets = parts.lookup(f"{type_.timezone} offsets", _offsets(type_.timezone))
-        return sql("local", x=time, offsets=offsets)
+        return sql("local", x=time, offsets=parts.offsets(type_.timezone, _offsets(type_.timezone)))
     return sql("local", x=time, zone=literal(type_.timezone))
 
 

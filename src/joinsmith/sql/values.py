@@ -55,10 +55,13 @@ class Values:
                 return self.sql(f"x {term.operator} y", x=left, y=right)
             case Indicator():
                 return case([(self.condition(term.condition), exp.Literal.number(1))], _ZERO)
+            case Steps() if term.steps and self.is_age(term.term):  # which a visible row always has
+                # Most rows are old, so the oldest step is tried first.
+                tests = [self.condition(Threshold(term.term, edge, above=True)) for edge, _ in term.steps]
+                youngest, *weights = [*(literal(weight) for _, weight in term.steps), literal(term.above)]
+                return case(zip(tests[::-1], weights[::-1], strict=True), self.sql("double", x=youngest))
             case Steps():
                 branches = [(self.condition(Threshold(term.term, edge)), literal(to)) for edge, to in term.steps]
-                if branches and self.is_age(term.term):  # which a visible row always has
-                    return case(branches, self.sql("double", x=literal(term.above)))
                 known = self.condition(IsNull(term.term, negated=True))
                 return case([*branches, (known, literal(term.above))], self.sql("double", x=_ZERO))
         return self.read(term)
