@@ -66,6 +66,13 @@ def test_a_target_of_pure_noise_keeps_at_most_two_features(learners, seed):
     assert len(shop.learn(target, kind, learners=learners)) <= 2
 
 
+@pytest.mark.parametrize("seed", [5, 17])
+def test_a_rare_class_of_pure_noise_keeps_at_most_two_features(seed):
+    shop = Shop(seed, customers=3000, orders_each=15)
+
+    assert len(shop.learn((shop.random.normal(size=len(shop.rows)) > 1.2).astype(int), "binary")) <= 2
+
+
 def test_a_noise_column_of_5000_categories_does_not_lower_the_score():
     def error(shop):
         target = shop.noisy(PLANTED["a count in 37 days"](shop))

@@ -15,7 +15,7 @@ from joinsmith.features import terms as t
 from joinsmith.features.naming import names
 from joinsmith.learn import combinations, rules, weights, windows
 from joinsmith.learn.guide import Candidate, Guide, candidate
-from joinsmith.learn.objective import trend_z, z_score
+from joinsmith.learn.objective import pooled_trend_z, trend_z, z_score
 from joinsmith.learn.pace import Pace
 from joinsmith.learn.rows import Rows, draw_rows
 from joinsmith.learn.selection import merits, select
@@ -28,8 +28,12 @@ _SHORTLIST = 200
 _SEARCHES = 8
 """Rules are sought this many at a time, against the same gradients, whatever the number of threads."""
 _ROUNDS, _ROUNDS_ALONE = 3, 16
-_LIKELY, _SURE = 2.0, 4.3
-"""The z-scores that chance seldom reaches in one try, and in a thousand."""
+_STAGES = 2
+"""How many stages of one rule become candidates."""
+_MANY = 5
+"""Without signal, this many searches of one round would hardly all find a rule that holds."""
+_LIKELY, _CLEAR, _SURE = 2.0, 3.0, 4.3
+"""The z-scores that chance seldom reaches in one try, in twenty, and in a thousand."""
 _WITHOUT_SIGNAL = 2
 """How many features are kept when none is shown to add to the population's own columns."""
 
@@ -97,6 +101,15 @@ class Learning:
         """The z-score of the guide's held-out gain over the population's own columns."""
         return z_score(self.own_fit.losses - self.fit.losses, self.rows.blocks)
 
+    def _has_trend(self, found: list[Candidate]) -> bool:
+        """Whether the target surely follows one of some features, none of which was fitted to it."""
+        outputs = [*self.guide.gradients(self.guide.constant), *self.guide.gradients(self.own_fit)]
+        for trial in ((one.bins[0], output, self.rows.blocks) for one in found for output in outputs):
+            # Each test alone is fooled by rare values of a feature beside a rare class, but in opposite ways.
+            if (z := trend_z(*trial)) > 2 * _CLEAR or (z > _CLEAR and pooled_trend_z(*trial) > _SURE):
+                return True
+        return False
+
     def _paid(self) -> dict[object, float]:
         """The share of the merit so far that each path, value and tested term had a part in."""
         paid: dict[object, float] = defaultdict(float)
@@ -112,9 +125,7 @@ class Learning:
         log.info("Trying %d windows and parents' columns", len(terms))
         batches = self.pace.batches(terms, 0.3)
         self._refit([one for batch in batches for one in self._evaluate(batch, "windows", self.threads)], 0.5)
-        outputs = [*self.guide.gradients(self.guide.constant), *self.guide.gradients(self.own_fit)]
-        trends = (trend_z(one.bins[0], output, self.rows.blocks) for one in self.pool[:50] for output in outputs)
-        self.signal = self._improvement() > _LIKELY or any(z > _SURE for z in trends)
+        self.signal = self._improvement() > _LIKELY or self._has_trend(self.pool[:50])
         if not self.signal:  # a shortlist of many would fit the held-out rows too, as they helped to choose it
             self.pool = self.pool[:_WITHOUT_SIGNAL]
             self._refit([], 0.5)
@@ -139,23 +150,26 @@ class Learning:
     def add_rules(self) -> None:
         sites = [site for site in self.sites if site.path and site.reach]
         failures, yields = 0, dict.fromkeys((site.path for site in sites), 1.0)
-        rounds = _ROUNDS if "windows" in self.settings.learners else _ROUNDS_ALONE
+        alone = "windows" not in self.settings.learners
+        rounds, pairs = _ROUNDS_ALONE if alone else _ROUNDS, rules.most_pairs(self.rows, sites) * (2 if alone else 1)
         for number in range(rounds if sites else 0):
             log.info("Searching for rules, round %d", number + 1)
             paid, started = self._paid(), time.monotonic()
             odds = np.array([yields[site.path] * (0.2 + paid[site.path]) for site in sites]).cumsum()
             places = np.searchsorted(odds / odds[-1], (np.arange(_SEARCHES) + self.random.random()) / _SEARCHES)
-            search = partial(self._search, self.guide.gradients(self.fit), paid, rules.most_pairs(self.rows, sites))
+            search = partial(self._search, self.guide.gradients(self.fit), paid, pairs)
             jobs = [(sites[place], random) for place, random in zip(places, self.random.spawn(_SEARCHES), strict=True)]
             results = in_threads(search, jobs, self.threads)
             for (site, _), (z, _) in zip(jobs, results, strict=True):
                 yields[site.path] = 0.8 * yields[site.path] + 0.2 * (1.5 if z else 0.2)
                 self.signal |= z > _SURE
+            self.signal |= sum(z > 0 for z, _ in results) >= _MANY
             added = list({one.term: one for _, some in results for one in some}.values())
             if added:
                 self._extend(added)
+                self.signal = self.signal or self._has_trend([one for one in added if not _has_conditions(one.term)])
             failures = 0 if added else failures + 1
-            if failures >= 2 or self.pace.past(0.75, time.monotonic() - started):
+            if failures >= 2 + alone or self.pace.past(0.75, time.monotonic() - started):
                 break
 
     def _search(
@@ -164,9 +178,8 @@ class Learning:
         site, random = job
         gradients = outputs[random.integers(len(outputs))]
         found = rules.search(self.rows, site, gradients, paid, (pairs, self.settings.max_conditions), random)
-        if found is None or found.term in self.merits:
-            return 0.0, []
-        return found.z, self._evaluate([found.term], "rules", 1)
+        new = [one for one in found[:_STAGES] if one.term not in self.merits]
+        return (new[0].z, self._evaluate([one.term for one in new], "rules", 1)) if new else (0.0, [])
 
     def _extend(self, added: list[Candidate]) -> None:
         """Boost on from the latest fit, with more candidates."""
@@ -184,9 +197,13 @@ class Learning:
         own = zip(self.guide.own, merits(self.fit)[::-1][:count][::-1].tolist(), strict=True)
         if "windows" in self.settings.learners:
             chosen += [(candidate(one.term, "windows", one.values), m) for one, m in own if _is_reading(one.term)]
-        most = self.settings.max_features if self.signal or self._improvement() > _SURE else _WITHOUT_SIGNAL
+        most = self.settings.max_features if self.signal or self._improvement() > _CLEAR else _WITHOUT_SIGNAL
         chosen = sorted((pair for pair in chosen if pair[1] > 0), key=lambda pair: -pair[1])
         return chosen[: min(most, self.settings.max_features)]
+
+
+def _has_conditions(term: t.Term) -> bool:
+    return isinstance(term, t.Aggregate) and bool(term.where)
 
 
 def _is_reading(term: t.Term) -> bool:

@@ -72,6 +72,13 @@ def z_score(savings: Array, units: Array) -> float:
     return float(by_unit.sum() / (np.sqrt(np.square(by_unit).sum()) + 1e-300))
 
 
+def pooled_trend_z(f: Array, gradients: Gradients, units: Array) -> float:
+    """As `trend_z`, with one variance for all rows. It has more power where a few rows carry the signal."""
+    (g, h), centred = gradients, f - np.average(f, weights=gradients.h)
+    clustering = max(np.square(np.bincount(units, g)).sum() / (np.square(g).sum() + 1e-300), 1)
+    return float(abs((centred * g).sum()) / (np.sqrt(clustering * (centred**2 * h).sum()) + 1e-300))
+
+
 def trend_z(f: Array, gradients: Gradients, units: Array) -> float:
     """The size of the z-score of the gradients' slope on a feature that has no nulls."""
     return abs(z_score((f - np.average(f, weights=gradients.h)) * gradients.g, units))

@@ -1,7 +1,7 @@
 """The `rules` learner: `AGG(value) WHERE (a AND b) OR (c AND d) ...`, grown one condition at a time.
 
 Each search draws fresh rows, by whole entities or blocks of time, and splits them three ways. Half choose each cut, a
-quarter check it, and the last quarter see only the finished rule, which is kept if its gain holds there.
+quarter check it, and the last quarter see only the rule's stages, which are kept if their gains hold there.
 """
 
 from dataclasses import dataclass, replace
@@ -41,7 +41,7 @@ _AXES, _VALUES = 10, 4
 _TO_ADD, _TO_HOLD, _TO_STAY = 6.0, 1.0, 5.0
 """The gain that a condition needs: where it was chosen, where it is checked, and to survive refinement."""
 _LEAST_Z, _RETAINED = 1.5, 0.15
-"""What a finished rule needs on fresh rows: a z-score, and a share of its gain on the rows that it was fitted to."""
+"""What a rule needs on fresh rows: a z-score, and a share of its gain on the rows that it was fitted to."""
 Clauses = tuple[tuple[Cut, ...], ...]
 
 
@@ -69,12 +69,22 @@ class Search:
     values: list[t.Term]
     max_conditions: int
 
-    def grow(self, random: np.random.Generator) -> Rule:
-        seeds = sorted(self._measured(((),), self.values), key=lambda rule: -sum(rule.score))
-        rule = seeds[min(int(random.geometric(0.35)) - 1, len(seeds) - 1)]
+    def grow(self, random: np.random.Generator) -> list[Rule]:
+        """A rule at each stage of its growth, and last as refined."""
+        seeds = sorted(self._seeds(), key=lambda rule: -sum(rule.score))
+        stages = [rule := seeds[min(int(random.geometric(0.35)) - 1, len(seeds) - 1)]]
         while rule.size < self.max_conditions and (longer := self._and(rule) or self._or(rule)):
             rule = self._remeasured(longer) if longer.size == 1 or len(longer.clauses) > len(rule.clauses) else longer
-        return replace(self, sample=self.sample.merged())._refined(self._remeasured(rule))
+            stages.append(rule)
+        return [*stages[:-1], replace(self, sample=self.sample.merged())._refined(self._remeasured(rule))]
+
+    def _seeds(self) -> list[Rule]:
+        """Every plain aggregate, and each average in its best window: over all time it may show nothing."""
+        seeds, age = self._measured(((),), self.values), self.site.age
+        for plain in [rule for rule in seeds if age and self.max_conditions and rule.measure.code == AVG]:
+            if windowed := _best_of(self._cuts(plain.measure, (), (), self.axes[:1], exact=False), plain.score):
+                seeds.append(windowed)
+        return seeds
 
     def _passes(self, clauses: Clauses) -> Array | None:
         return self.sample.pairs.passes([[cut.condition for cut in clause] for clause in clauses])
@@ -188,6 +198,7 @@ def _options(site: Site) -> tuple[list[Axis], list[t.Term]]:
     own = [*site.numbers, *(category.column for category in site.categories)]
     holed = [t.IsNull(term) for term in own if 0.01 < np.isnan(site.look.values(term)).mean() < 0.99]
     values = [term for term in own if not isinstance(term, t.Calendar)]
+    values += [t.Arithmetic(pair.left, "-", pair.right) for pair in site.comparisons if pair.operator == ">"]
     return [*own, *site.comparisons, *holed, *site.context], [*values, *([site.age] if site.age else [])]
 
 
@@ -218,8 +229,11 @@ def search(
     paid: dict[object, float],
     limits: tuple[float, int],
     random: np.random.Generator,
-) -> Found | None:
-    """Grow one rule. `paid` raises the odds of trying a term. `limits` are the most pairs and the most conditions."""
+) -> list[Found]:
+    """Grow one rule, and return its stages that hold, the best first.
+
+    `paid` raises the odds of trying a term. `limits` are the most pairs and the most conditions.
+    """
     assert site.reach is not None
     chosen, quarters = _draw(rows, site, limits[0], random)
     units = rows.units(site.path)
@@ -230,7 +244,7 @@ def search(
 
     seen, unseen = chosen[quarters < 3], chosen[quarters == 3]
     if len(np.unique(quarters)) < 4:
-        return None
+        return []
     axes, values = site.look.memo.get("options", _options, site)
     axes = _pick(axes, [(0.4 if axis in site.context else 1) + 5 * paid.get(axis, 0) for axis in axes], _AXES, random)
     values = _pick(values, [1 + 5 * paid.get(value, 0) for value in values], _VALUES, random)
@@ -238,17 +252,19 @@ def search(
         site, sample(seen, quarters[quarters < 3] == 2), [*([site.age] if site.age else []), *axes], values, limits[1]
     )
     if not growing.sample.pairs.size:
-        return None
-    rule = growing.grow(random)
-    line, score = replace(growing, sample=growing.sample.merged()).line(f := growing.feature(rule))
-
+        return []
+    stages, merged = growing.grow(random), replace(growing, sample=growing.sample.merged())
     testing = replace(growing, sample=sample(unseen, np.zeros(len(unseen))))
     g, h = testing.sample.gradients
-    steps = line.at(testing.feature(rule).clip(np.nanmin(f, initial=np.inf), np.nanmax(f, initial=-np.inf)))
-    steps -= np.average(steps, weights=h)
-    retained = (steps * (2 * g - h * steps)).mean() / max(score.fitted / len(seen), 1e-300)
-    z = z_score(steps * g, units[unseen])
-    return Found(_term(site, rule), z) if z >= _LEAST_Z and retained >= _RETAINED else None
+    held: list[tuple[float, Found]] = []
+    for rule in stages:
+        line, score = merged.line(f := growing.feature(rule))
+        steps = line.at(testing.feature(rule).clip(np.nanmin(f, initial=np.inf), np.nanmax(f, initial=-np.inf)))
+        steps -= np.average(steps, weights=h)
+        saving, z = (steps * (2 * g - h * steps)).mean(), z_score(steps * g, units[unseen])
+        if z >= _LEAST_Z and saving >= _RETAINED * score.fitted / len(seen):
+            held.append((saving, Found(_term(site, rule), z)))
+    return [found for _, found in sorted(held, key=lambda pair: -pair[0])]
 
 
 def _term(site: Site, rule: Rule) -> t.Aggregate:

@@ -35,7 +35,7 @@ from joinsmith.task import Task
 
 log = logging.getLogger("joinsmith")
 
-RELEARN_BELOW = 3_000
+RELEARN_BELOW = 20_000
 """With fewer training rows than this, the held-out ones are too many to keep from the features."""
 PROFILE_ROWS = 20_000
 ADVISOR_SECONDS = 60
