@@ -55,4 +55,4 @@ class Shop:
     def best_correlation(self, features, planted):
         """On the new customers."""
         values = np.nan_to_num(self.values(features)[self.half :])
-        return max(abs(np.corrcoef(column, planted[self.half :])[0, 1]) for column in values.T)
+        return max(abs(np.corrcoef(column, planted[self.half :])[0, 1]) for column in values.T if column.std())
