@@ -79,9 +79,9 @@ class Search:
         return [*stages[:-1], replace(self, sample=self.sample.merged())._refined(self._remeasured(rule))]
 
     def _seeds(self) -> list[Rule]:
-        """Every plain aggregate, and each average in its best window: over all time it may show nothing."""
+        """Every plain aggregate, and two averages in their best windows: over all time they may show nothing."""
         seeds, age = self._measured(((),), self.values), self.site.age
-        for plain in [rule for rule in seeds if age and self.max_conditions and rule.measure.code == AVG]:
+        for plain in [rule for rule in seeds if age and self.max_conditions and rule.measure.code == AVG][:2]:
             if windowed := _best_of(self._cuts(plain.measure, (), (), self.axes[:1], exact=False), plain.score):
                 seeds.append(windowed)
         return seeds

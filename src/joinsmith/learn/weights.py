@@ -19,6 +19,7 @@ from joinsmith.features.schema import DAY
 from joinsmith.learn.cuts import coarse_edges, least_rows
 from joinsmith.learn.guide import Candidate, candidate
 from joinsmith.learn.objective import Gradients, z_score
+from joinsmith.learn.ridge import Ridge
 from joinsmith.learn.rows import FOLDS, Rows
 from joinsmith.learn.survey import Site
 from joinsmith.learn.trees import digitise
@@ -120,31 +121,6 @@ def _merged(offsets: Array, bins: Array, entries: Array, count: int, least: floa
     return by_bin[:, kept + 1].tocsr(), kept
 
 
-def _ridge_path(matrix: sparse.csr_array, g: Array, h: Array) -> Iterator[Array]:
-    """Weights under ever weaker ridges, for each column of g and h, by a few steps of conjugate gradients each."""
-    transposed = matrix.T
-
-    def centred(values: Array) -> Array:
-        return values - (h * values).sum(axis=0) / h.sum(axis=0)
-
-    pull = transposed @ g
-    diagonal = np.maximum(transposed.power(2) @ h - (transposed @ h) ** 2 / h.sum(axis=0), 0)
-    weights, explained, ridge = np.zeros_like(pull), np.zeros_like(pull), 8 * diagonal.mean() + np.float32(1e-20)
-    for _ in range(8):
-        residual = pull - explained - ridge * weights
-        direction = residual / (diagonal + ridge)
-        agreement = (residual * direction).sum(axis=0)
-        for _ in range(3 if matrix.shape[1] > 50 else 8):
-            curved = transposed @ (h * centred(matrix @ direction))
-            length = agreement / ((direction * (curved + ridge * direction)).sum(axis=0) + 1e-30)
-            weights, explained = weights + length * direction, explained + length * curved
-            residual = residual - length * (curved + ridge * direction)
-            before, agreement = agreement, (residual**2 / (diagonal + ridge)).sum(axis=0)
-            direction = residual / (diagonal + ridge) + agreement / (before + 1e-30) * direction
-        yield weights
-        ridge = ridge / 4
-
-
 def _rounded(weights: Array, graded: bool) -> Array:
     largest = np.quantile(np.abs(weights), 0.99 if graded else 1, axis=0) + 1e-30
     return (weights / largest * _GRADES).round().clip(-_GRADES, _GRADES) if graded else (weights / largest).round(2)
@@ -152,16 +128,13 @@ def _rounded(weights: Array, graded: bool) -> Array:
 
 def _solve(rows: Rows, site: Site, design: Design, gradients: Gradients) -> tuple[float, Candidate] | None:
     """The held-out z-score and the feature, if significant. Weights are fitted without each fold, then to all."""
-    seen = rows.folds[:, None] != np.arange(FOLDS + 1)
-    h = (gradients.h[:, None] * seen).astype(np.float32)
-    g = (gradients.g[:, None] * seen).astype(np.float32)
-    g -= h * g.sum(axis=0) / h.sum(axis=0)
-    best, certainty, chosen, everyone = 0.0, 0.0, None, np.arange(len(rows))
-    for stage, weights in enumerate(_ridge_path(design.matrix, g, h)):
-        f = design.matrix @ weights
-        f -= (h * f).sum(axis=0) / h.sum(axis=0)
-        slopes = (g * f).sum(axis=0) / ((h * f * f).sum(axis=0) + 1e-30)
-        steps, own_gain = (f * slopes)[everyone, rows.folds], float((g * f * slopes)[:, FOLDS].sum())
+    problem = Ridge(design.matrix, gradients, rows.folds)
+    best, certainty, chosen, cells = 0.0, 0.0, None, np.arange(len(rows)) * (FOLDS + 1) + rows.folds
+    for stage, (weights, explained) in enumerate(problem.path()):
+        pulls = (problem.pull * weights).sum(axis=0)
+        slopes = pulls / ((weights * explained).sum(axis=0) + 1e-30)
+        f = (design.matrix @ weights).ravel()[cells] - (problem.means * weights).sum(axis=0)[rows.folds]
+        steps, own_gain = f * slopes[rows.folds], float((pulls * slopes)[FOLDS])
         held_gain = float((steps * (2 * gradients.g - gradients.h * steps)).sum())
         if held_gain <= best * 1.01 and (best > 0 or stage > 0):
             break
