@@ -1,5 +1,6 @@
 import pickle
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -81,6 +82,16 @@ def test_rows_from_the_sql_predict_the_same(model, expected):
     rows = by_sql(model.sql(tables={"population": "to_score"}), to_score=ROWS, orders=ORDERS).sort_values("customer_id")
     assert list(rows) == [*ROWS, *model.sentences]
     assert np.allclose(model.predict(rows, precomputed=True).probability, expected.probability)
+
+
+def test_a_dict_is_a_row_even_with_a_url_unless_it_names_a_database(model, expected, tmp_path):
+    with duckdb.connect(tmp_path / "shop.duckdb") as database:
+        database.from_df(ROWS).create("to_score")
+    stored = model.predict({"url": f"duckdb:///{tmp_path}/shop.duckdb", "table": "to_score"})
+    one = model.predict(ROWS.iloc[0].to_dict() | {"url": "a page"})
+
+    assert np.allclose(stored["probability"], expected.probability)
+    assert (one["url"], one["probability"]) == ("a page", pytest.approx(expected.probability.iloc[0]))
 
 
 def test_a_model_survives_pickling(model, expected):

@@ -15,7 +15,7 @@ from joinsmith.features.wording import sentence
 from joinsmith.model.applying import feature_batches, prediction_batches, rows_to_predict
 from joinsmith.model.outputs import beside, beside_frame
 from joinsmith.model.scoring import Apply, Scorer
-from joinsmith.sources import conform, is_frame, like
+from joinsmith.sources import conform, holds_cells, is_frame, like
 from joinsmith.sources.spark import is_spark
 from joinsmith.store.evidence import Validation
 from joinsmith.store.record import Record, read_record, write_record
@@ -69,7 +69,7 @@ class Model:
 
             return spark.predict(self._record, task, rows, precomputed)
         pieces = prediction_batches(self._scorer, task, rows, precomputed, threads)
-        if is_frame(rows) or isinstance(rows, Mapping):
+        if is_frame(rows) or holds_cells(rows):
             return beside_frame(rows, pa.concat_tables(result for _, result in pieces))
         return pa.concat_tables((beside(*piece) for piece in pieces), promote_options="permissive")
 

@@ -2,7 +2,7 @@
 
 from joinsmith.sources.batches import in_batches
 from joinsmith.sources.conforming import conform, moment, read_rows
-from joinsmith.sources.frames import like
+from joinsmith.sources.frames import holds_cells, like
 from joinsmith.sources.labels import rows_at
 from joinsmith.sources.training import TaskData, read_task
 from joinsmith.sources.writing import check_output, write_table
@@ -12,6 +12,7 @@ __all__ = [
     "TaskData",
     "check_output",
     "conform",
+    "holds_cells",
     "in_batches",
     "is_frame",
     "like",

@@ -1,6 +1,6 @@
 """Read a source into exactly the columns and types that a fitted schema has."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date
 
@@ -11,6 +11,7 @@ from joinsmith.errors import JoinsmithError, MissingColumnError, suggest, warn
 from joinsmith.features.schema import POPULATION, ColumnType, Schema
 from joinsmith.sources.categories import warn_of_spellings
 from joinsmith.sources.columns import TEXT, Origin, convert, simplify
+from joinsmith.sources.frames import holds_cells
 from joinsmith.sources.keys import arrow_type, repeated_key
 from joinsmith.sources.numbers import CODE, matches
 from joinsmith.sources.opened import Opened, Values, in_memory
@@ -54,7 +55,7 @@ def parse_moment(value: str | float | date, column: ColumnType, settings: TableS
 
 def open_table(schema: Schema, task: Task, name: str, source: object = None) -> Opened:
     """Open a source, and make sure that it has the schema's columns."""
-    if isinstance(source, Mapping) and "url" not in source:
+    if holds_cells(source):
         source = Frame(source)
     settings, columns = task.table(name), schema.tables[name].columns
     try:

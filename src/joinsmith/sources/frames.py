@@ -15,6 +15,11 @@ from joinsmith.sources.spark import is_spark, open_spark
 _FEW_ROWS = 16
 
 
+def holds_cells(value: Any) -> bool:
+    """Whether a value is a dict of cells. One with only a `url` and a `table` or `query` names a database."""
+    return isinstance(value, Mapping) and set(value) not in ({"url", "table"}, {"url", "query"})
+
+
 def open_frame(frame: Any, named: Collection[str]) -> Opened:
     """A pandas index counts as columns only where the task names it. A dict is one row, or a list for each column."""
     if _is_pandas(frame):
@@ -48,7 +53,7 @@ def like(table: pa.Table, original: object) -> Any:
         return frame
     if type(original).__module__.startswith("polars."):
         return sys.modules["polars"].from_arrow(table)
-    if isinstance(original, Mapping) and "url" not in original:
+    if isinstance(original, Mapping) and holds_cells(original):
         return table.to_pydict() if any(isinstance(cell, list) for cell in original.values()) else table.to_pylist()[0]
     return table
 
