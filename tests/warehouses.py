@@ -117,8 +117,11 @@ def run_postgres(url, tables, sql):
 
 
 def run_spark(session, tables, sql):
+    from pyspark.sql.pandas.types import from_arrow_schema
+
     for name, table in tables.items():
-        session.createDataFrame(table).createOrReplaceTempView("`" + name.replace("`", "``") + "`")
+        schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)  # as Spark reads plain times from Parquet
+        session.createDataFrame(table, schema).createOrReplaceTempView("`" + name.replace("`", "``") + "`")
     return session.sql(sql).toArrow()
 
 
