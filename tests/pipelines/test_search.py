@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from joinsmith.pipelines import search
+from joinsmith.pipelines.boost import most_rounds
 from joinsmith.pipelines.spec import Pipeline, Step, vote
 from tests.pipelines.tables import STANDARD, awkward, fitted
 
@@ -91,3 +92,8 @@ def test_a_large_table_keeps_its_one_folds_model_until_the_refit(monkeypatch):
     model = fitted(["linear"], columns, y, "regression", folds=[(rows[:100], rows[100:])])
     assert model.predict(columns) == pytest.approx(0)
     assert model.refit(columns, y).predict(columns) == pytest.approx(5)
+
+
+@pytest.mark.parametrize("classes", [1, 3, 26])
+def test_many_classes_do_not_multiply_a_boosters_trees(classes):
+    assert 2500 <= most_rounds((10_000, 16), classes) * classes <= 3000

@@ -13,7 +13,8 @@ MAX_WORK = 5e9
 """Cells times trees. It bounds the rounds on a large table, whatever the machine."""
 TRAVEL = 25
 """The learning rate times the rounds, at which boosting has mostly converged."""
-_SMALL_ROWS = 5000
+_FASTEST = 0.15
+_TINY_ROWS, _SMALL_ROWS = 1500, 5000
 _TREE_ROWS = 200_000
 
 Rows = tuple[NDArray, NDArray]
@@ -51,6 +52,12 @@ def sized(params: Mapping[str, Any], rows: int) -> dict[str, Any]:
     return changes
 
 
+def most_rounds(shape: tuple[int, ...], outputs: int) -> int:
+    """A round grows a tree for each output, so many classes get fewer rounds, except on a very small table."""
+    rounds = int(np.clip(MAX_WORK / (np.prod(shape) * outputs), 300, MAX_ROUNDS))
+    return rounds if shape[0] <= _TINY_ROWS else min(rounds, max(MAX_ROUNDS // outputs, 100))
+
+
 def tune(
     params: dict[str, Any], folds: Iterable[tuple[Rows, Rows]], left: Callable[[], float]
 ) -> tuple[dict[str, Any], list[lightgbm.Booster]]:
@@ -64,8 +71,8 @@ def tune(
         known = lightgbm.Dataset(x, y, params=params).construct()
         sets.append((known, lightgbm.Dataset(x_test, y_test, reference=known, params=params).construct()))
     classes = params["objective"] in ("binary", "multiclass")
-    rounds = int(np.clip(MAX_WORK / (x.size * params.get("num_class", 1)), 300, MAX_ROUNDS))
-    rate = max(params["learning_rate"], round(TRAVEL / rounds, 3))
+    rounds = most_rounds(x.shape, params.get("num_class", 1))
+    rate = max(params["learning_rate"], min(round(TRAVEL / rounds, 3), _FASTEST))
 
     def start(rate: float) -> list[lightgbm.Booster]:
         return [lightgbm.Booster(params | {"learning_rate": rate}, known).add_valid(test, "") for known, test in sets]
