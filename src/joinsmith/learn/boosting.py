@@ -29,7 +29,8 @@ _SEARCHES = 8
 """Rules are sought this many at a time, against the same gradients, whatever the number of threads."""
 _ROUNDS, _ROUNDS_ALONE = 3, 16
 _STAGES = 2
-"""How many stages of one rule become candidates."""
+"""How many stages of one rule become candidates, where there are no windows."""
+_BESIDE_WINDOWS = 2.5
 _MANY = 5
 """Without signal, this many searches of one round would hardly all find a rule that holds."""
 _LIKELY, _CLEAR, _SURE = 2.0, 3.0, 4.3
@@ -80,6 +81,7 @@ class Learning:
         self.sites = survey(rows, settings.seed, self.threads)
         self.guide = Guide(rows, settings.seed, self.threads)
         self.fit = self.own_fit = self.guide.fit([], pace.moment(0.2))
+        self.has_windows = "windows" in settings.learners
         self.pool: list[Candidate] = []
         self.merits: dict[t.Term, float] = {}
         self.signal = False
@@ -150,7 +152,7 @@ class Learning:
     def add_rules(self) -> None:
         sites = [site for site in self.sites if site.path and site.reach]
         failures, yields = 0, dict.fromkeys((site.path for site in sites), 1.0)
-        alone = "windows" not in self.settings.learners
+        alone = not self.has_windows
         rounds, pairs = _ROUNDS_ALONE if alone else _ROUNDS, rules.most_pairs(self.rows, sites) * (2 if alone else 1)
         for number in range(rounds if sites else 0):
             log.info("Searching for rules, round %d", number + 1)
@@ -178,7 +180,9 @@ class Learning:
         site, random = job
         gradients = outputs[random.integers(len(outputs))]
         found = rules.search(self.rows, site, gradients, paid, (pairs, self.settings.max_conditions), random)
-        new = [one for one in found[:_STAGES] if one.term not in self.merits]
+        # Beside the windows, a doubtful rule does harm: the guide's folds have all helped to fit it.
+        found = [one for one in found if one.z > _BESIDE_WINDOWS][:1] if self.has_windows else found[:_STAGES]
+        new = [one for one in found if one.term not in self.merits]
         return (new[0].z, self._evaluate([one.term for one in new], "rules", 1)) if new else (0.0, [])
 
     def _extend(self, added: list[Candidate]) -> None:
@@ -195,7 +199,7 @@ class Learning:
         chosen = [(found, self.merits[found.term]) for found in self.pool]
         count = len(self.guide.own)
         own = zip(self.guide.own, merits(self.fit)[::-1][:count][::-1].tolist(), strict=True)
-        if "windows" in self.settings.learners:
+        if self.has_windows:
             chosen += [(candidate(one.term, "windows", one.values), m) for one, m in own if _is_reading(one.term)]
         most = self.settings.max_features if self.signal or self._improvement() > _CLEAR else _WITHOUT_SIGNAL
         chosen = sorted((pair for pair in chosen if pair[1] > 0), key=lambda pair: -pair[1])

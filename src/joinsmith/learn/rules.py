@@ -255,13 +255,13 @@ def search(
         return []
     stages, merged = growing.grow(random), replace(growing, sample=growing.sample.merged())
     testing = replace(growing, sample=sample(unseen, np.zeros(len(unseen))))
-    g, h = testing.sample.gradients
+    (g, h), eras = testing.sample.gradients, rows.weights[rows.folds[unseen]]
     held: list[tuple[float, Found]] = []
     for rule in stages:
         line, score = merged.line(f := growing.feature(rule))
         steps = line.at(testing.feature(rule).clip(np.nanmin(f, initial=np.inf), np.nanmax(f, initial=-np.inf)))
         steps -= np.average(steps, weights=h)
-        saving, z = (steps * (2 * g - h * steps)).mean(), z_score(steps * g, units[unseen])
+        saving, z = np.average(steps * (2 * g - h * steps), weights=eras), z_score(steps * g * eras, units[unseen])
         if z >= _LEAST_Z and saving >= _RETAINED * score.fitted / len(seen):
             held.append((saving, Found(_term(site, rule), z)))
     return [found for _, found in sorted(held, key=lambda pair: -pair[0])]
