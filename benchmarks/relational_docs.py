@@ -6,7 +6,7 @@ from statistics import geometric_mean
 FIT, LEARN = "joinsmith fit", "joinsmith learn"
 ONE_THREAD, NO_MEMORY = "joinsmith learn, one thread", "joinsmith fit, no memory"
 WINDOWS, GETML, FEATURETOOLS = "windows", "getml fastprop", "featuretools"
-ABLATIONS = ("rules", "windows", "windows,weights")
+ABLATIONS = ("rules", "windows")
 TIMED_FROM = 4
 """Times are compared on the tasks where getML needs at least this many seconds."""
 

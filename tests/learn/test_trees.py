@@ -4,12 +4,6 @@ import pytest
 from joinsmith.learn.trees import BINS, Problem, boost, digitise, quantile_bins
 
 
-def test_digitise_is_searchsorted_with_a_code_for_null():
-    values, edges = np.array([np.nan, -9, 0, 0.5, 1, 2, 7, 8]), np.array([0, 1, 2.5, 7])
-
-    assert digitise(values, edges).tolist() == [-1, *np.searchsorted(edges, values[1:])]
-
-
 def test_bins_keep_the_order_of_values_and_a_rare_value_apart():
     values = np.r_[np.nan, np.sort(np.random.default_rng(0).normal(size=1000))]
     bins = quantile_bins(values).astype(int)
@@ -53,3 +47,11 @@ def test_a_tree_is_the_one_that_trying_every_split_gives(seed):
     root = 0.5 * target[:700].sum() / 705
     saved = (np.square(target - root) - np.square(target - margins)) / 2
     np.testing.assert_allclose(gains.sum(axis=1), [saved[:700].sum(), saved[700:].sum()])
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 7, 256])
+def test_digitise_agrees_with_numpy_across_blocks_ties_and_nulls(count):
+    values, edges = np.random.default_rng(count).integers(-2, 300, 1500).astype(float), np.arange(float(count))
+    values[::11] = np.nan
+
+    assert (digitise(values, edges) == np.where(np.isnan(values), -1, np.searchsorted(edges, values))).all()

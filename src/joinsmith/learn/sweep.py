@@ -95,7 +95,7 @@ def _bucket(matches: Matches, row: int, column: Array, table: Array, scratch: _S
 @step
 def _clear(scratch: _Scratch, count: int) -> None:
     for position in range(count):
-        at = scratch.walk[position]
+        at = np.uint64(scratch.walk[position])
         scratch.bins[at, 0] = scratch.bins[at, 1] = scratch.bins[at, 2] = 0
 
 
@@ -210,6 +210,35 @@ def _sweep(
 
 
 @kernel
+def _sweep_totals(
+    matches: Matches, column: Array, table: Array, gradients: Gradients, parts: Array, scratch: _Scratch, out: Array
+) -> None:
+    """`_sweep` for counts and sums, the commonest. They are never null, so only the changes need recording."""
+    bins, walk, fixed = scratch.bins, scratch.walk, len(scratch.bins) - 2
+    total_at = np.uint64(matches.code == SUM)
+    for row in range(len(parts)):
+        count = _bucket(matches, row, column, table, scratch)
+        g, h, unsupported = gradients.g[row], gradients.h[row], bins[fixed, 0] == 0
+        for downwards in range(2):
+            sums, total = out[parts[row], downwards], bins[fixed, total_at]
+            old = np.copysign(np.sqrt(abs(total)), total)
+            for place, value in enumerate((h, g, h * old, h * (old * old), g * old, 1.0 - unsupported)):
+                sums[0, place] += value
+            for position in range(1, count):
+                at = walk[np.uint64(count - position if downwards else position)]
+                cut = np.uint64(fixed - at if downwards else at + 1)
+                total += bins[np.uint64(at), total_at]
+                new = np.copysign(np.sqrt(abs(total)), total)
+                sums[cut, 2] += h * (new - old)
+                sums[cut, 3] += h * (new * new - old * old)
+                sums[cut, 4] += g * (new - old)
+                if position == unsupported:
+                    sums[cut, 5] += 1
+                old = new
+        _clear(scratch, count)
+
+
+@kernel
 def _weigh(matches: Matches, column: Array, table: Array, gradients: Gradients, scratch: _Scratch, out: Array) -> None:
     """For each bin, Σg·Δf, Σh·Δf² and its number of rows, where Δf is the change that it alone makes to the feature."""
     code, bins = matches.code, scratch.bins
@@ -248,7 +277,8 @@ def sweep(matches: Matches, column: Array, table: Array, gradients: Gradients, p
     """
     bins = int(table.max()) + 1
     out = np.zeros((PARTS, 2, bins + 1, 6))
-    _sweep(matches, column, _with_null(table, bins), gradients, parts, _scratch(matches, bins), out)
+    run = _sweep_totals if matches.code in (COUNT, SUM) else _sweep
+    run(matches, column, _with_null(table, bins), gradients, parts, _scratch(matches, bins), out)
     return out.cumsum(axis=2).transpose(0, 3, 1, 2)
 
 

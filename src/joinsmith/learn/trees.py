@@ -12,6 +12,7 @@ from joinsmith.engine.threads import Array, kernel, step
 
 BINS = 64
 """Bin 0 is null."""
+_BLOCK = 512
 _RIDGE = 5.0
 _LEAST_ROWS = 10.0
 
@@ -42,13 +43,18 @@ class Tree(NamedTuple):
 
 @kernel
 def _bin(values: Array, edges: Array, null: int, out: Array) -> None:
-    for i in range(len(values)):
-        low, size = 0, len(edges)
+    """Bisect a block of values one level at a time. One value's steps would wait on each other, and mispredict."""
+    for start in range(0, len(values), _BLOCK):
+        block, low, size = values[start : start + _BLOCK], out[start : start + _BLOCK], len(edges)
+        for i in range(len(block)):
+            low[i] = 0
         while size > 0:
-            half = size >> 1
-            low += (size - half) * (edges[low + half] < values[i])
-            size = half
-        out[i] = low if values[i] == values[i] else null
+            upper, stride = edges[size >> 1 :], size - (size >> 1)
+            for i in range(len(block)):
+                low[i] += stride & -np.int64(upper[np.uint64(low[i])] < block[i])
+            size >>= 1
+        for i in range(len(block)):
+            low[i] = low[i] if block[i] == block[i] else null
 
 
 def digitise(values: Array, edges: Array | list[float]) -> Array:
