@@ -6,7 +6,11 @@ import pytest
 
 from joinsmith.features import terms as t
 from joinsmith.features.schema import DAY
-from joinsmith.learn.settings import LEARNERS
+from joinsmith.learn.boosting import Learning
+from joinsmith.learn.guide import candidate
+from joinsmith.learn.pace import Pace
+from joinsmith.learn.rows import draw_rows
+from joinsmith.learn.settings import LEARNERS, Settings
 from tests.learn.planted import Shop
 
 SEVEN = [3, 14, 15, 42, 65, 79, 92]
@@ -114,3 +118,13 @@ def test_twenty_rows_are_enough_to_learn_from():
     planted = shop.aggregate(len, shop.amount, True)
 
     assert shop.best_correlation(shop.learn(planted), planted) >= 0.99
+
+
+def test_a_trend_shows_with_as_few_as_eight_prediction_times():
+    shop = Shop(customers=2000)
+    times = (300 + 8 * (np.arange(2000) % 8)).astype("datetime64[D]").astype("datetime64[us]")
+    table, count = shop.rows.set_column(1, "time", [times]), t.Aggregate((0,), "count")
+    values = shop.database.evaluate([count], table)[:, 0].astype(float)
+    rows = draw_rows(shop.database, table, shop.noisy(values), "squared", None, 2000, 0)
+
+    assert Learning(rows, Settings(), Pace(None, 1))._has_trend([candidate(count, "windows", values)])

@@ -106,9 +106,13 @@ class Learning:
     def _has_trend(self, found: list[Candidate]) -> bool:
         """Whether the target surely follows one of some features, none of which was fitted to it."""
         outputs = [*self.guide.gradients(self.guide.constant), *self.guide.gradients(self.own_fit)]
-        for trial in ((one.bins[0], output, self.rows.blocks) for one in found for output in outputs):
+        blocks, single = self.rows.blocks, np.arange(len(self.rows))
+        least = min(_CLEAR, 0.7 * np.sqrt(blocks.max() + 1))  # `trend_z` cannot pass the root of the number of blocks
+        for f, output in ((one.bins[0], output) for one in found for output in outputs):
             # Each test alone is fooled by rare values of a feature beside a rare class, but in opposite ways.
-            if (z := trend_z(*trial)) > 2 * _CLEAR or (z > _CLEAR and pooled_trend_z(*trial) > _SURE):
+            # One of the two must be sure with the rows of a block counted as one.
+            z = trend_z(f, output, blocks)
+            if z > least and pooled_trend_z(f, output, single if z > _SURE else blocks) > _SURE:
                 return True
         return False
 
