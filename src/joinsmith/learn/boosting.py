@@ -27,7 +27,8 @@ log = logging.getLogger("joinsmith")
 _SHORTLIST = 200
 _SEARCHES = 8
 """Rules are sought this many at a time, against the same gradients, whatever the number of threads."""
-_ROUNDS, _ROUNDS_ALONE = 3, 16
+_EFFORT, _EFFORT_ALONE = (3, 1, 2), (16, 2, 3)
+"""For rules beside the windows and alone: the rounds, a factor on the pairs, and the failed rounds that end it."""
 _STAGES = 2
 """How many stages of one rule become candidates, where there are no windows."""
 _BESIDE_WINDOWS = 2.5
@@ -156,8 +157,8 @@ class Learning:
     def add_rules(self) -> None:
         sites = [site for site in self.sites if site.path and site.reach]
         failures, yields = 0, dict.fromkeys((site.path for site in sites), 1.0)
-        alone = not self.has_windows
-        rounds, pairs = _ROUNDS_ALONE if alone else _ROUNDS, rules.most_pairs(self.rows, sites) * (2 if alone else 1)
+        rounds, breadth, patience = _EFFORT if self.has_windows else _EFFORT_ALONE
+        pairs = breadth * rules.most_pairs(self.rows, sites)
         for number in range(rounds if sites else 0):
             log.info("Searching for rules, round %d", number + 1)
             paid, started = self._paid(), time.monotonic()
@@ -175,7 +176,7 @@ class Learning:
                 self._extend(added)
                 self.signal = self.signal or self._has_trend([one for one in added if not _has_conditions(one.term)])
             failures = 0 if added else failures + 1
-            if failures >= 2 + alone or self.pace.past(0.75, time.monotonic() - started):
+            if failures >= patience or self.pace.past(0.75, time.monotonic() - started):
                 break
 
     def _search(

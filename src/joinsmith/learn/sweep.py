@@ -221,14 +221,14 @@ def _sweep_totals(
         g, h, unsupported = gradients.g[row], gradients.h[row], bins[fixed, 0] == 0
         for downwards in range(2):
             sums, total = out[parts[row], downwards], bins[fixed, total_at]
-            old = np.copysign(np.sqrt(abs(total)), total)
+            old = _finish(SUM, 0.0, total, 0.0)
             for place, value in enumerate((h, g, h * old, h * (old * old), g * old, 1.0 - unsupported)):
                 sums[0, place] += value
             for position in range(1, count):
                 at = walk[np.uint64(count - position if downwards else position)]
                 cut = np.uint64(fixed - at if downwards else at + 1)
                 total += bins[np.uint64(at), total_at]
-                new = np.copysign(np.sqrt(abs(total)), total)
+                new = _finish(SUM, 0.0, total, 0.0)
                 sums[cut, 2] += h * (new - old)
                 sums[cut, 3] += h * (new * new - old * old)
                 sums[cut, 4] += g * (new - old)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeGuard
 
 import pyarrow as pa
 
@@ -15,7 +15,7 @@ from joinsmith.sources.spark import is_spark, open_spark
 _FEW_ROWS = 16
 
 
-def holds_cells(value: Any) -> bool:
+def holds_cells(value: object) -> TypeGuard[Mapping[Any, Any]]:
     """Whether a value is a dict of cells. One with only a `url` and a `table` or `query` names a database."""
     return isinstance(value, Mapping) and set(value) not in ({"url", "table"}, {"url", "query"})
 
@@ -53,7 +53,7 @@ def like(table: pa.Table, original: object) -> Any:
         return frame
     if type(original).__module__.startswith("polars."):
         return sys.modules["polars"].from_arrow(table)
-    if isinstance(original, Mapping) and holds_cells(original):
+    if holds_cells(original):
         return table.to_pydict() if any(isinstance(cell, list) for cell in original.values()) else table.to_pylist()[0]
     return table
 
