@@ -57,7 +57,7 @@ def draw_rows(
 ) -> Rows:
     random, total = np.random.default_rng(seed), table.num_rows
     if total > most:
-        chosen = np.sort(random.choice(total, most, replace=False))
+        chosen = _drawn(target if loss == "logistic" else np.zeros(total), most, random)
         table, target, groups = table.take(chosen), target[chosen], None if groups is None else groups[chosen]
     scope, count, weights = database.scope(table), table.num_rows, np.ones(FOLDS)
     if groups is None and scope.now is not None and len(np.unique(scope.now)) >= 2 * FOLDS:
@@ -72,6 +72,14 @@ def draw_rows(
     if len(np.unique(folds)) < min(FOLDS, count):
         folds = random.permutation(count) % FOLDS
     return Rows(database, table, scope, _outputs(target, loss), loss, blocks, folds, weights, total)
+
+
+def _drawn(classes: Array, most: int, random: np.random.Generator) -> Array:
+    """Some rows, taken from each class in turn: what can be learned of a rare class depends on its own rows."""
+    order = random.permutation(len(classes))
+    order = order[np.argsort(classes[order], kind="stable")]
+    turns = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
+    return np.sort(order[np.argsort(turns, kind="stable")[:most]])
 
 
 def _outputs(target: Array, loss: str) -> Array:
