@@ -192,8 +192,18 @@ class Terms:
     def feature(self):
         draw = self.rng.random()
         if draw < 0.1:
-            return t.Arithmetic(self.aggregate(exact=True), self.rng.choice("+-*/"), self.aggregate(exact=True))
+            return self.combined()
+        if draw < 0.18:
+            return t.Score(tuple((self.rng.choice([1, -1, self.weight(False)]), self.bounded()) for _ in range(3)))
         return self.aggregate() if draw < 0.85 else self.number()
+
+    def combined(self):
+        return t.Arithmetic(self.aggregate(exact=True), self.rng.choice("+-*/"), self.aggregate(exact=True))
+
+    def bounded(self):
+        part = self.rng.choice([self.aggregate, self.combined, lambda: self.rng.choice(self.columns("number"))])()
+        low, high = sorted(self.rng.sample([-2.5, 0, 0.25, 2, 3.0, 1e5], 2))
+        return t.Bounded(part, low, high, self.rng.choice([-1.0, 0, 0.5]))
 
     def columns(self, kind):
         # The aggregate's own table is the usual one to read.

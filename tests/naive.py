@@ -131,6 +131,11 @@ class Moment:
             case t.Steps():
                 value = self.value(term.term, match, path)
                 return 0 if value is None else next((to for edge, to in term.steps if value <= edge), term.above)
+            case t.Bounded():
+                value = self.value(term.term, match, path)
+                return sorted([term.low, term.missing if value is None else value, term.high])[1]
+            case t.Score():
+                return sum(weight * self.value(part, match, path) for weight, part in term.parts)
             case t.Indicator():
                 return int(self.holds(term.condition, match, path))
         return self.aggregate(term, match)

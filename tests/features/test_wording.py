@@ -8,11 +8,13 @@ from joinsmith.features.terms import (
     AgeLimit,
     Aggregate,
     Arithmetic,
+    Bounded,
     Calendar,
     Column,
     Comparison,
     Indicator,
     InSet,
+    Score,
     Since,
     Steps,
     Threshold,
@@ -87,6 +89,22 @@ CASES = [
         Arithmetic(Aggregate(ORDERS, "avg", AMOUNT), "-", Column((), "budget")),
         "orders_avg_amount_minus_budget",
         "Average orders.amount, minus this row's budget",
+    ),
+    (
+        Score(
+            (
+                (1, Bounded(Aggregate(ORDERS, "count"), 0, 40, 9)),
+                (-0.3, Bounded(Column((), "budget"), 5, 90, 20)),
+                (0.02, Bounded(Aggregate(ORDERS, "avg", AMOUNT), 2, 310, 50)),
+            )
+        ),
+        "score_led_by_orders_count",
+        "Score that rises with (number of orders) and (average orders.amount), and falls with budget",
+    ),
+    (
+        Bounded(Aggregate(ORDERS, "avg", AMOUNT), 2, 310, 50),
+        "orders_avg_amount_bounded",
+        "Average orders.amount, kept between 2 and 310, or 50 if it is missing",
     ),
     (
         Aggregate(ORDERS, "sum", Aggregate(LINES, "max", Column(LINES, "quantity")), Window(older_than=0)),

@@ -60,6 +60,21 @@ def test_weights_follow_the_effect_of_each_category():
     assert shop.best_correlation(shop.learn(shop.noisy(planted), learners=("weights",)), planted) >= 0.97
 
 
+def test_a_score_follows_a_slope_across_three_features():
+    shop = Shop()
+    parts = [
+        shop.aggregate(len, shop.amount, True),
+        *(shop.aggregate(np.mean, v, True) for v in (shop.amount, shop.weight)),
+    ]
+    planted = sum(sign * part / part.std() for sign, part in zip((1, 1, -1), parts, strict=True))
+
+    features = shop.learn(shop.noisy(planted))
+    scores = [feature for feature in features if isinstance(feature.term, t.Score)]
+    others = [feature for feature in features if feature not in scores]
+
+    assert shop.best_correlation(others, planted) < 0.85 < 0.9 < shop.best_correlation(scores, planted)
+
+
 @pytest.mark.parametrize("learners", [LEARNERS, ("rules",)])
 @pytest.mark.parametrize("seed", [0, 1, 2])
 def test_a_target_of_pure_noise_keeps_at_most_two_features(learners, seed):

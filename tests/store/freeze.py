@@ -22,9 +22,10 @@ from joinsmith.store.archive import VERSION
 FOLDER = Path(__file__).with_name("stored")
 ORDERS, PLANS, PAST = (0,), (1,), (2,)
 AMOUNT, CHANNEL, PLACED, DUE = (t.Column(ORDERS, name) for name in ("amount", "channel", "placed", "due"))
+AGE = t.Column((), "age")
 WHERE = (
     (t.Threshold(AMOUNT, 30.5, above=True), t.InSet(CHANNEL, ("shop",), negated=True)),
-    (t.AgeLimit(20 * DAY), t.IsNull(AMOUNT, negated=True), t.Comparison(AMOUNT, "<", t.Column((), "age"))),
+    (t.AgeLimit(20 * DAY), t.IsNull(AMOUNT, negated=True), t.Comparison(AMOUNT, "<", AGE)),
 )
 WEIGHTS = t.Arithmetic(t.Weights(CHANNEL, ((("web",), 1.5),)), "+", t.Steps(AMOUNT, ((20.0, -1.0),), 2.0))
 TERMS = {
@@ -34,6 +35,9 @@ TERMS = {
     "due": t.Aggregate(ORDERS, "min", t.Since(DUE)),
     "epoch": t.Aggregate(ORDERS, "max", t.Epoch(PLACED)),
     "hour": t.Aggregate(ORDERS, "avg", t.Calendar(PLACED, "hour")),
+    "score": t.Score(
+        ((1, t.Bounded(t.Aggregate(ORDERS, "avg", AMOUNT), 5, 60, 30)), (-0.5, t.Bounded(AGE, 20, 70, 40)))
+    ),
     "fee": t.Aggregate(PLANS, "sum", t.Column(PLANS, "fee")),
     "leavers": t.Aggregate(PAST, "avg", t.Indicator(t.InSet(t.Column(PAST, "outcome"), ("left",)))),
 }

@@ -7,7 +7,7 @@ import pytest
 
 from joinsmith.errors import JoinsmithError
 from joinsmith.store import archive
-from joinsmith.store.archive import read_archive, write_archive
+from joinsmith.store.archive import VERSION, read_archive, write_archive
 
 MEMBERS = {"trees.txt": np.random.default_rng(0).bytes(300)}
 
@@ -48,7 +48,7 @@ def test_a_file_of_another_kind_is_refused(path, content):
     [
         ("sheet.xml", {}, "not a joinsmith model"),
         ("manifest.json", {"name": "an extension"}, "not a joinsmith model"),
-        ("manifest.json", {"format": "joinsmith-model", "version": 2}, "newer joinsmith"),
+        ("manifest.json", {"format": "joinsmith-model", "version": VERSION + 1}, "newer joinsmith"),
     ],
 )
 def test_a_foreign_or_newer_zip_is_refused(path, name, manifest, cause):

@@ -170,6 +170,10 @@ class Scope:
                 values = self.values(inner)
                 weights = np.array([*(weight for _, weight in steps), above, 0.0])
                 return weights[np.searchsorted([*(edge for edge, _ in steps), np.inf], values)]
+            case t.Bounded(inner):
+                return bounded(term, self.values(inner))
+            case t.Score(parts):
+                return reduce(operator.add, (weight * self.values(part) for weight, part in parts))
             case t.Indicator(condition):
                 return self.holds(condition).astype(np.float64)
         if self.rows is not None and self.tables.is_static(term, self.path):
@@ -225,6 +229,10 @@ class Scope:
         if not where or not all(where):
             return None
         return reduce(operator.or_, (reduce(operator.and_, map(self.holds, clause)) for clause in where))
+
+
+def bounded(term: t.Bounded, values: Array) -> Array:
+    return np.where(np.isnan(values), term.missing, values).clip(term.low, term.high)
 
 
 def _calendar(times: Array, part: t.CalendarPart) -> Array:

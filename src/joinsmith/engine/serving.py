@@ -4,9 +4,11 @@ A path's windows stand in for the rows of a batch, so that one call reduces a se
 matches are visited once. The values are those of `Program`, bit for bit.
 """
 
+import math
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -18,9 +20,9 @@ from joinsmith.engine.reduce import EARLIEST, FIRST, SCANNED, Items, collect, re
 from joinsmith.engine.scope import WHOLE, Scope
 from joinsmith.engine.threads import Array
 from joinsmith.features.schema import DAY, Path
-from joinsmith.features.terms import Aggregate, Arithmetic, Term, Window, walk
+from joinsmith.features.terms import Aggregate, Arithmetic, Bounded, Score, Term, Window, walk
 
-_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": lambda x, y: x / y if y else math.nan}
 
 
 class _Sweep(NamedTuple):
@@ -46,7 +48,7 @@ class OneRow:
         self._plan_paired([group for group in groups if isinstance(group, PairedGroup)])
         aggregates = set(self._places)
         self._others: list[tuple[int, Term]] = []
-        self._arithmetic: list[tuple] = []
+        self._formulas: list[tuple[int, Callable[..., float], list[int]]] = []
         self._outputs = np.array([self._place(term) for term in terms], np.intp)
         read = {part for _, term in self._others for part in walk(term) if isinstance(part, Aggregate)}
         self._operands = [(aggregate, self._places[aggregate]) for aggregate in read & aggregates]
@@ -83,11 +85,15 @@ class OneRow:
     def _place(self, term: Term) -> int:
         if term not in self._places:
             place = self._places[term] = len(self._places)
-            if isinstance(term, Arithmetic):
-                step = (place, _OPERATORS[term.operator], self._place(term.left), self._place(term.right))
-                self._arithmetic.append(step)
-            else:
-                self._others.append((place, term))
+            match term:
+                case Arithmetic(left, sign, right):
+                    self._formulas.append((place, _OPERATORS[sign], [self._place(left), self._place(right)]))
+                case Bounded(inner):
+                    self._formulas.append((place, partial(_bounded, term), [self._place(inner)]))
+                case Score(parts):
+                    self._formulas.append((place, partial(_score, term), [self._place(part) for _, part in parts]))
+                case _:
+                    self._others.append((place, term))
         return self._places[term]
 
     def run(self, scope: Scope) -> Array:
@@ -103,13 +109,25 @@ class OneRow:
             scope.memo.get(aggregate, values.take, [place])
         for place, term in self._others:
             values[place] = scope.values(term)[0]
-        with np.errstate(all="ignore"):
-            for place, apply, left, right in self._arithmetic:
-                result = apply(values[left], values[right])
-                values[place] = result if abs(result) < np.inf else np.nan
-            out = values[self._outputs].astype(np.float32)
+        numbers = values.tolist()
+        for place, formula, inputs in self._formulas:
+            result = formula(*[numbers[source] for source in inputs])
+            numbers[place] = result if math.isfinite(result) else math.nan
+        with np.errstate(over="ignore"):
+            out = np.array(numbers)[self._outputs].astype(np.float32)
         out[np.isinf(out)] = np.nan
         return out[None]
+
+
+def _bounded(term: Bounded, value: float) -> float:
+    return min(max(term.missing if math.isnan(value) else value, term.low), term.high)
+
+
+def _score(term: Score, *values: float) -> float:
+    total = -0.0  # `sum` would round more exactly than the engine and SQL do.
+    for (weight, _), value in zip(term.parts, values, strict=True):
+        total += weight * value
+    return total
 
 
 def _cover(window: Window, fellows: Sequence[Window]) -> Window:

@@ -11,6 +11,7 @@ from joinsmith.features.terms import (
     AgeLimit,
     Aggregate,
     Arithmetic,
+    Bounded,
     Calendar,
     Column,
     Comparison,
@@ -19,6 +20,7 @@ from joinsmith.features.terms import (
     Indicator,
     InSet,
     IsNull,
+    Score,
     Since,
     Steps,
     Term,
@@ -107,6 +109,10 @@ def _words(schema: Schema, node: Term | Condition, scope: Path, detail: int) -> 
             return [*of(node.column), "score"]
         case Steps():
             return [*of(node.term), "score"]
+        case Bounded():
+            return [*of(node.term), "bounded"]
+        case Score():
+            return ["score led by", *of(node.parts[0][1].term)]
         case Arithmetic(Weights() | Steps() as weights, "*", value):
             return [*of(value), "by", *of(weights)[:-1]]
         case Arithmetic(Aggregate() as left, _, Aggregate() as right):

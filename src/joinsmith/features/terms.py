@@ -106,6 +106,23 @@ class Steps(_Node):
 
 
 @_node
+class Bounded(_Node):
+    """A numeric term with `missing` for null, or the nearer of two bounds if that lies outside them."""
+
+    term: Term
+    low: float
+    high: float
+    missing: float
+
+
+@_node
+class Score(_Node):
+    """The sum of each (weight, term)'s product, from the first to the last."""
+
+    parts: tuple[tuple[float, Bounded], ...]
+
+
+@_node
 class Indicator(_Node):
     """1 where a condition holds, else 0."""
 
@@ -184,7 +201,7 @@ class Comparison(_Node):
     right: Term
 
 
-Term = Column | Since | Epoch | Calendar | Arithmetic | Weights | Steps | Indicator | Aggregate
+Term = Column | Since | Epoch | Calendar | Arithmetic | Weights | Steps | Bounded | Score | Indicator | Aggregate
 Condition = Threshold | AgeLimit | InSet | IsNull | Comparison
 
 
@@ -204,8 +221,10 @@ def operands(node: Term | Condition) -> tuple[Term | Condition, ...]:
             return (node.column,)
         case Arithmetic() | Comparison():
             return (node.left, node.right)
-        case Steps() | Threshold() | IsNull():
+        case Steps() | Bounded() | Threshold() | IsNull():
             return (node.term,)
+        case Score():
+            return tuple(part for _, part in node.parts)
         case Indicator():
             return (node.condition,)
         case Aggregate():

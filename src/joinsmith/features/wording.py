@@ -12,6 +12,7 @@ from joinsmith.features.terms import (
     AgeLimit,
     Aggregate,
     Arithmetic,
+    Bounded,
     Calendar,
     Column,
     Comparison,
@@ -21,6 +22,7 @@ from joinsmith.features.terms import (
     InSet,
     IsNull,
     Level,
+    Score,
     Since,
     Steps,
     Term,
@@ -120,6 +122,11 @@ class _Scope:
                 return self.arithmetic(term)
             case Weights() | Steps():
                 return f"score for {self.scored(term)} ({self.extremes(term)})"
+            case Bounded():
+                bounds = f"between {_number(term.low)} and {_number(term.high)}"
+                return f"{self.term(term.term)}, kept {bounds}, or {_number(term.missing)} if it is missing"
+            case Score():
+                return self.score(term)
             case Indicator():
                 return f"whether {self.condition(term.condition)}"
             case Aggregate():
@@ -154,8 +161,17 @@ class _Scope:
             second = f"same {_Scope(self.schema, right.path, bare=True).where(right) or 'without that condition'}"
         return f"{first}, {operator} the {second}"
 
+    def score(self, term: Score) -> str:
+        """The weights are in the SQL. Their sizes follow the parts' units, so only their signs tell a reader much."""
+        ways: dict[str, list[str]] = {}
+        for weight, part in term.parts:
+            ways.setdefault("falls" if weight < 0 else "rises", []).append(self.operand(part.term))
+        return "score that " + ", and ".join(f"{way} with {' and '.join(parts)}" for way, parts in ways.items())
+
     def operand(self, term: Term) -> str:
-        plain = not isinstance(term, Arithmetic | Aggregate | Indicator) or (self.path and _is_bare(term))
+        plain = not isinstance(term, Arithmetic | Aggregate | Bounded | Score | Indicator) or (
+            self.path and _is_bare(term)
+        )
         if isinstance(term, Calendar):
             return f"the {self.term(term)}"
         return self.term(term) if plain else f"({self.term(term)})"

@@ -13,7 +13,7 @@ from joinsmith.engine import Database
 from joinsmith.engine.threads import Array, in_threads
 from joinsmith.features import terms as t
 from joinsmith.features.naming import names
-from joinsmith.learn import combinations, rules, weights, windows
+from joinsmith.learn import combinations, rules, scores, weights, windows
 from joinsmith.learn.guide import Candidate, Guide, candidate
 from joinsmith.learn.objective import pooled_trend_z, trend_z, z_score
 from joinsmith.learn.pace import Pace
@@ -36,6 +36,8 @@ _MANY = 5
 """Without signal, this many searches of one round would hardly all find a rule that holds."""
 _LIKELY, _CLEAR, _SURE = 2.0, 3.0, 4.3
 """The z-scores that chance seldom reaches in one try, in twenty, and in a thousand."""
+_SCORED, _FEATURES_A_SCORE = 60, 15
+"""Scores are made of so many of the best features, and take one place in so many."""
 _WITHOUT_SIGNAL = 2
 """How many features are kept when none is shown to add to the population's own columns."""
 
@@ -208,7 +210,21 @@ class Learning:
             chosen += [(candidate(one.term, "windows", one.values), m) for one, m in own if _is_reading(one.term)]
         most = self.settings.max_features if self.signal or self._improvement() > _CLEAR else _WITHOUT_SIGNAL
         chosen = sorted((pair for pair in chosen if pair[1] > 0), key=lambda pair: -pair[1])
-        return chosen[: min(most, self.settings.max_features)]
+        chosen = chosen[: min(most, self.settings.max_features)]
+        if "weights" in self.settings.learners and most > _WITHOUT_SIGNAL and not self.pace.past(0.85):
+            chosen = self._with_scores(chosen, most)
+        return chosen
+
+    def _with_scores(self, chosen: list[tuple[Candidate, float]], most: int) -> list[tuple[Candidate, float]]:
+        """Scores come last and are credited only with what they add, so that their parts stay at the top to be read."""
+        inputs = [found for found, _ in chosen if len(found.bins) == 1][:_SCORED]  # Weights have seen their own rows.
+        inputs += self.guide.own[:_SCORED]
+        terms = scores.propose(self.rows, inputs, min(most, Settings.max_features) // _FEATURES_A_SCORE, self.random)
+        if not (added := self._evaluate(terms, "weights", self.threads)):
+            return chosen
+        gained = merits(self.guide.fit(added, self.pace.moment(0.85), self.fit))[: len(added)]
+        kept = chosen[: most - len(added)]
+        return select([*(found for found, _ in kept), *added], np.array([*(m for _, m in kept), *gained]), most)
 
 
 def _has_conditions(term: t.Term) -> bool:

@@ -20,6 +20,7 @@ _STANDARD = {
     "fraction": "CAST(SUBSTR(x || '000000', 1, 6) AS INT)",
     "float32": "CAST(x AS REAL)",
     "finite_float32": "CASE WHEN ABS(x) < 3.4028235e38 THEN CAST(x AS REAL) END",
+    "bounded": "LEAST(GREATEST(COALESCE(CAST(x AS DOUBLE), missing), low), high)",
     "count": "COUNT(x)",
     "sum": "SUM(x)",
     "avg": "AVG(x)",
@@ -130,6 +131,7 @@ _SQLITE = {
     # A cast reads any text as a number. Compared with a REAL, only text that spells a number becomes one.
     "number": "CASE WHEN CAST(x AS REAL) = x AND ABS(CAST(x AS REAL)) < 9e999 THEN CAST(x AS REAL) END",
     "try_double": "x",
+    "bounded": "MIN(MAX(COALESCE(x, missing), low), high) * 1.0",
     "flag": "CASE WHEN LOWER(x) IN ('1', '1.0', 'true') THEN 1 WHEN LOWER(x) IN ('0', '0.0', 'false') THEN 0 END",
     # A cast stops at the first character that is no digit. Before 3.46, SQLite parses only shallow expressions.
     "field": "CAST(x AS INTEGER)",

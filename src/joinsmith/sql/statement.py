@@ -9,7 +9,7 @@ from sqlglot import exp
 from joinsmith.errors import JoinsmithError, suggest
 from joinsmith.features.naming import stem
 from joinsmith.features.schema import POPULATION, Path, Schema
-from joinsmith.features.terms import Aggregate, Arithmetic, Column, Feature, Term, Weights
+from joinsmith.features.terms import Aggregate, Arithmetic, Bounded, Column, Feature, Score, Term, Weights
 from joinsmith.features.wording import is_age, sentence
 from joinsmith.sql.blocks import join_aggregates
 from joinsmith.sql.dialects import DIALECTS, Dialect, dialect_named
@@ -88,7 +88,7 @@ def _fits_float32(schema: Schema, term: Term | None) -> bool:
             return how.startswith("count") or (how != "var" and _fits_float32(schema, term.value))
         case Column():
             return schema.table(term.path).columns[term.name].stored in ("integer", "boolean")
-    return not isinstance(term, Arithmetic)
+    return not isinstance(term, Arithmetic | Bounded | Score)
 
 
 def _no_measure(what: str) -> exp.Expr:

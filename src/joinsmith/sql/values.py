@@ -10,12 +10,14 @@ from joinsmith.features.terms import (
     AgeLimit,
     Aggregate,
     Arithmetic,
+    Bounded,
     Comparison,
     Condition,
     Indicator,
     InSet,
     IsNull,
     Level,
+    Score,
     Steps,
     Term,
     Threshold,
@@ -53,6 +55,16 @@ class Values:
                     right = right.this if isinstance(right, exp.Coalesce) else right  # Its 0 would become null again.
                     return self.sql("CAST(x AS DOUBLE) / NULLIF(y, 0)", x=left, y=right)
                 return self.sql(f"x {term.operator} y", x=left, y=right)
+            case Bounded(inner, low, high, missing):
+                numbers = {"low": literal(low), "high": literal(high), "missing": literal(missing)}
+                return self.sql("bounded", x=self.term(inner), **numbers)
+            case Score():
+                total = self._product(*term.parts[0])
+                for weight, part in term.parts[1:]:
+                    total = (exp.Sub if weight < 0 else exp.Add)(
+                        this=total, expression=self._product(abs(weight), part)
+                    )
+                return total
             case Indicator():
                 return case([(self.condition(term.condition), exp.Literal.number(1))], _ZERO)
             case Steps() if term.steps and self.is_age(term.term):  # which a visible row always has
@@ -65,6 +77,9 @@ class Values:
                 known = self.condition(IsNull(term.term, negated=True))
                 return case([*branches, (known, literal(term.above))], self.sql("double", x=_ZERO))
         return self.read(term)
+
+    def _product(self, weight: float, term: Term) -> exp.Expr:
+        return self.term(term) if weight == 1 else self.sql("x * y", x=literal(weight), y=self.term(term))
 
     def condition(self, condition: Condition) -> exp.Expr:
         match condition:
