@@ -53,6 +53,13 @@ def test_a_learned_window_is_a_round_number_of_days():
     assert best.term == t.Aggregate((0,), "count", window=t.Window(within=37 * DAY))
 
 
+def test_windows_tune_a_length_that_lies_between_those_they_propose():
+    shop = Shop()
+    best, *_ = shop.learn(shop.noisy(PLANTED["a count in 37 days"](shop)), learners=("windows",))
+
+    assert best.term == t.Aggregate((0,), "count", window=t.Window(within=37 * DAY))
+
+
 def test_weights_follow_the_effect_of_each_category():
     shop = Shop()
     planted = shop.aggregate(np.mean, shop.random.normal(size=100)[shop.product], True)

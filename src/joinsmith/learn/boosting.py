@@ -13,7 +13,7 @@ from joinsmith.engine import Database
 from joinsmith.engine.threads import Array, in_threads
 from joinsmith.features import terms as t
 from joinsmith.features.naming import names
-from joinsmith.learn import combinations, rules, scores, weights, windows
+from joinsmith.learn import combinations, lengths, rules, scores, weights, windows
 from joinsmith.learn.guide import Candidate, Guide, candidate
 from joinsmith.learn.objective import pooled_trend_z, trend_z, z_score
 from joinsmith.learn.pace import Pace
@@ -141,8 +141,10 @@ class Learning:
         elif not self.pace.past(0.5):
             own = [found for found in self.guide.own if isinstance(found.term, t.Column)][:8]
             best = [*self.pool[:22], *own, *self.pool[22:]]
-            if combined := combinations.combine(best, self.guide.gradients(self.fit), self.rows.blocks, self.threads):
-                self._refit(combined, 0.6)
+            gradients = self.guide.gradients(self.fit)
+            added = lengths.tune(self.rows, self.pool[:22], gradients, self.threads)
+            if added := added + combinations.combine(best, gradients, self.rows.blocks, self.threads):
+                self._refit(added, 0.6)
 
     def add_weights(self) -> None:
         log.info("Learning weights")
@@ -219,8 +221,8 @@ class Learning:
         """Scores come last and are credited only with what they add, so that their parts stay at the top to be read."""
         inputs = [found for found, _ in chosen if len(found.bins) == 1][:_SCORED]  # Weights have seen their own rows.
         inputs += self.guide.own[:_SCORED]
-        terms = scores.propose(self.rows, inputs, min(most, Settings.max_features) // _FEATURES_A_SCORE, self.random)
-        if not (added := self._evaluate(terms, "weights", self.threads)):
+        count = min(most, Settings.max_features) // _FEATURES_A_SCORE
+        if not (added := scores.propose(self.rows, inputs, count, self.random)):
             return chosen
         gained = merits(self.guide.fit(added, self.pace.moment(0.85), self.fit))[: len(added)]
         kept = chosen[: most - len(added)]

@@ -17,7 +17,7 @@ from joinsmith.learn.survey import Site
 _MOST_CANDIDATES = 1200
 _MOST_CELLS = 4e7
 _MOST_PAIRS = 1.5e8
-_LATEST = (3, 10)
+_LATEST = (2, 5, 12, 30)
 _LAGS = (1, 2, 3, 4, 6, 12)
 Ranked = Iterator[tuple[int, t.Term]]
 """Terms, each with its priority. Where there are too many, those with the lowest numbers are tried."""
