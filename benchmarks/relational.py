@@ -21,6 +21,7 @@ SECONDS = 900
 FEATURETOOLS_SECONDS = 150
 LOOPBACK_ONLY = ["unshare", "-n", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
 """getML's engine is a local server whose settings name an analytics address."""
+BESIDE_A_COPY = ["sh", "-c", '"$@" > /dev/null & "$@" && wait $!', "sh"]
 LARGEST = ("nycflights13/arrival_delay", "consumer_expenditures/gift", "complete_journey/spend_28d")
 FOR_FEATURETOOLS = ("berka/loan_default", "f1/driver_top3", "occupancy/occupied", "online_retail/repurchase_30d")
 
@@ -43,6 +44,7 @@ def commands(name, task, peers, environments):
         found[docs.FEATURETOOLS] = peer("featuretools", "run_featuretools.py")
     if name in LARGEST:
         found[docs.ONE_THREAD] = [*ours, "learn", "--threads", "1"]
+        found[docs.TWO_AT_ONCE] = [*BESIDE_A_COPY, *found[docs.ONE_THREAD]]
     if name == LARGEST[0]:
         found[docs.NO_MEMORY] = [*ours, "fit", "--no-memory"]
     return found

@@ -5,8 +5,9 @@ from statistics import geometric_mean
 
 FIT, LEARN = "joinsmith fit", "joinsmith learn"
 ONE_THREAD, NO_MEMORY = "joinsmith learn, one thread", "joinsmith fit, no memory"
+TWO_AT_ONCE = "joinsmith learn, one thread, two at once"
 WINDOWS, GETML, FEATURETOOLS = "windows", "getml fastprop", "featuretools"
-ABLATIONS = ("rules", "windows")
+ABLATIONS = ("rules", "windows", "windows,weights")
 TIMED_FROM = 4
 """Times are compared on the tasks where getML needs at least this many seconds."""
 
@@ -73,9 +74,18 @@ def speed(results):
             "over " if "stopped_after" in results.rows[task, system] else ""
         ) + f"{results.seconds(task, system):.1f}"
 
-    systems = (WINDOWS, GETML, FEATURETOOLS, LEARN, ONE_THREAD, only("windows"))
-    header = ["Task", "Windows", "getML", "featuretools", "joinsmith", "on one thread", "`--learners windows`"]
+    systems = (WINDOWS, GETML, FEATURETOOLS, LEARN, only("windows"))
+    header = ["Task", "Windows", "getML", "featuretools", "joinsmith", "`--learners windows`"]
     return table(header, ([task, *(cell(task, system) for system in systems)] for task in results.tasks))
+
+
+def threads(results):
+    def row(task):
+        one, two, both = (results.seconds(task, system) for system in (ONE_THREAD, LEARN, TWO_AT_ONCE))
+        return [task, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}", f"{2 * one / both:.2f}"]
+
+    header = ["Task", "One thread, s", "Two threads, s", "Gain", "Gain of two processes"]
+    return table(header, (row(task) for task in results.tasks if (task, ONE_THREAD) in results.rows))
 
 
 def whole_job(results):
@@ -124,7 +134,7 @@ def plot(results, path):
 def write(rows, folder):
     """Replace what stands between each pair of markers on the page."""
     results, page = Results(rows), folder / "benchmarks.md"
-    parts = {part.__name__: part(results) for part in (accuracy, learners, speed, whole_job)}
+    parts = {part.__name__: part(results) for part in (accuracy, learners, speed, threads, whole_job)}
     marked = re.compile(r"<!-- (\w+) -->\n.*?<!-- end -->", re.DOTALL)
     page.write_text(marked.sub(lambda found: f"<!-- {found[1]} -->\n{parts[found[1]]}\n<!-- end -->", page.read_text()))
     plot(results, folder / "benchmarks.png")

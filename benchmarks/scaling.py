@@ -48,11 +48,12 @@ def generated(customers):
 def measure(customers, learners="rules,windows,weights"):
     rows, task = generated(customers)
     started = time.perf_counter()
-    features = js.FeatureLearner(task, learners=learners, threads=2).fit_transform(rows)
+    learner = js.FeatureLearner(task, learners=learners, threads=2)
+    learner.fit_transform(rows)
     return {
         "population_rows": customers,
         "joined_rows": customers * ORDERS_EACH,
-        "features": features.num_columns,
+        "features": len(learner.features_),
         "seconds": round(time.perf_counter() - started, 2),
         "peak_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, 2),
     }
