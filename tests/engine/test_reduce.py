@@ -31,7 +31,8 @@ def test_blocks_give_what_numpy_gives_on_long_ranges(holes):
     times = np.sort(random.integers(5000, size=offsets[-1]))
     passes = random.random(offsets[-1]) < 0.8 if holes else None
     values[random.random(offsets[-1]) < 0.1 * holes] = np.nan
-    ranges = keyed_ranges(random, offsets, 150)
+    repeats = random.integers(1, 3, 150)
+    ranges = Ranges(*(bound.repeat(repeats) for bound in keyed_ranges(random, offsets, 150)))
 
     found = reduce(with_blocks(collect(values, times, passes, ordered=True), offsets), ranges, CODES)
 

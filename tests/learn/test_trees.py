@@ -33,13 +33,13 @@ def naive_tree(bins, g, sample, reached, depth):
     return sum(naive_tree(bins, g, sample & side, reached & side, depth - 1) for side in (best, ~best))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_tree_is_the_one_that_trying_every_split_gives(seed):
-    random = np.random.default_rng(seed)
-    bins = random.integers(0, 7, (4, 900)).astype(np.uint8)
-    target = (bins[0] > 3) + (bins[1] == 0) * 0.7 + (bins[2] > 1) * 0.4 + random.normal(0, 0.3, 900)
+@pytest.mark.parametrize("columns", [3, 4, 6, 9])
+def test_a_tree_is_the_one_that_trying_every_split_gives(columns):
+    random = np.random.default_rng(columns)
+    bins = random.integers(0, 7, (columns, 900)).astype(np.uint8)
+    target = (bins[0] > 3) + (bins[-2] == 0) * 0.7 + (bins[-1] > 1) * 0.4 + random.normal(0, 0.3, 900)
     held_out, margins = np.arange(900) >= 700, np.zeros(900)
-    samples = [(np.arange(4), np.arange(700, dtype=np.int32))]
+    samples = [(np.arange(columns), np.arange(700, dtype=np.int32))]
 
     gains = boost(Problem(bins, target, held_out, False, np.inf, 0.5), margins, samples, 2)
 

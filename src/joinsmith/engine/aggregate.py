@@ -28,7 +28,8 @@ Selection = tuple[Term | None, tuple[tuple[Condition, ...], ...]]
 Wanted = dict[Aggregate, int]
 """Aggregates that share their items and ranges, each with its code for `reduce`."""
 
-_BATCH_PAIRS = 1 << 17
+_BATCH_PAIRS = 1 << 18
+"""Larger batches leave the cache. With smaller ones, threads queue for the interpreter lock between kernels."""
 _AGE_ENDS = {"min": LATEST, "last": LATEST, "max": EARLIEST, "first": EARLIEST}
 _ALL = slice(None)
 

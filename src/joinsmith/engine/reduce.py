@@ -188,6 +188,10 @@ def _reduce(items: Items, ranges: Ranges, codes: Array, scratch: Array, out: Arr
     for code in codes:
         passes = max(passes, 2 if VAR <= code <= STDDEV else 1 if SUM <= code <= MAX else 0)
     for i in range(len(ranges.start)):
+        if i and ranges.start[i] == ranges.start[i - 1] and ranges.stop[i] == ranges.stop[i - 1]:
+            for slot in range(len(codes)):  # Neighbours often share their key and time, as the lines of an order do.
+                out[slot, i] = out[slot, i - 1]
+            continue
         if ranges.start[i] == ranges.stop[i]:
             start = stop = origin = 0
         else:

@@ -80,15 +80,31 @@ def _gradient(problem: Problem, margin: float, row: int) -> tuple[float, float]:
 
 
 @step
+def _add(histogram: Array, bin_: int, g: float, h: float) -> None:
+    at = np.uint64(bin_) * np.uint64(2)
+    histogram[at] += g
+    histogram[at + np.uint64(1)] += h
+
+
+@step
 def _tally(problem: Problem, tree: Tree, node: int, columns: Array, rows: Array, gradients: Array) -> None:
+    """Four columns at a time, which share each row's reads and do not wait on each other's sums."""
+    start, stop, histograms = np.uint64(tree.span[node, 0]), np.uint64(tree.span[node, 1]), tree.histograms[node]
     for slot in range(len(columns)):
-        bins, histogram = problem.bins[columns[slot]], tree.histograms[node, slot]
         for cell in range(2 * BINS):
-            histogram[cell] = 0
-        for i in range(np.uint64(tree.span[node, 0]), np.uint64(tree.span[node, 1])):
-            at, g, h = np.uint64(bins[np.uint64(rows[i])]) * np.uint64(2), gradients[i, 0], gradients[i, 1]
-            histogram[at] += g
-            histogram[at + np.uint64(1)] += h
+            histograms[slot, cell] = 0
+    rest = len(columns) % 4
+    for slot in range(rest):
+        bins = problem.bins[columns[slot]]
+        for i in range(start, stop):
+            _add(histograms[slot], bins[np.uint64(rows[i])], gradients[i, 0], gradients[i, 1])
+    for slot in range(rest, len(columns), 4):
+        first, second = problem.bins[columns[slot]], problem.bins[columns[slot + 1]]
+        third, fourth = problem.bins[columns[slot + 2]], problem.bins[columns[slot + 3]]
+        for i in range(start, stop):
+            row, g, h = np.uint64(rows[i]), gradients[i, 0], gradients[i, 1]
+            for offset, at in enumerate((first[row], second[row], third[row], fourth[row])):
+                _add(histograms[slot + offset], at, g, h)
 
 
 @step
@@ -158,14 +174,27 @@ def _grow(problem: Problem, tree: Tree, margins: Array, columns: Array, rows: Ar
     return _RIDGE * typical
 
 
+@step
+def _descend(problem: Problem, tree: Tree, leaves: Array) -> None:
+    """Each row's leaf. One vectorised pass over the bytes for each split is quicker than one walk for each row."""
+    for row in range(len(leaves)):
+        leaves[row] = 1
+    for node in range(1, len(tree.histograms)):
+        if tree.column[node] >= 0:
+            bins, here, left = problem.bins[tree.column[node]], np.uint8(node), np.uint8(2 * node)
+            cut, null_right = np.uint8(tree.cut[node]), tree.null_left[node] == 0
+            for row in range(len(leaves)):
+                right = (bins[row] > cut) | ((bins[row] == 0) & null_right)
+                leaves[row] = np.uint8(left + right) if leaves[row] == here else leaves[row]
+
+
 @kernel
-def _apply(problem: Problem, tree: Tree, ridge: float, margins: Array, gains: Array) -> None:
+def _apply(problem: Problem, tree: Tree, ridge: float, margins: Array, leaves: Array, gains: Array) -> None:
     """Add a tree to every row's margin, and each split's gain to its column: on the sample, and on held-out rows."""
     sums = tree.sums
+    _descend(problem, tree, leaves)
     for row in range(len(margins)):
-        node = 1
-        while tree.column[node] >= 0:
-            node = _child(problem, tree, node, row)
+        node = leaves[row]
         if problem.held_out[row]:
             g, h = _gradient(problem, margins[row], row)
             sums[node, 2] += g
@@ -189,6 +218,7 @@ def boost(problem: Problem, margins: Array, samples: list[tuple[Array, Array]], 
     histograms = np.empty((nodes // 2, len(columns), 2 * BINS))
     tree = Tree(column, cut, null_left, np.empty((nodes, 2), np.int64), np.empty((nodes, 4)), histograms)
     gradients, gains = np.empty((len(rows), 2)), np.zeros((2, len(problem.bins)))
+    leaves = np.empty(len(margins), np.uint8)
     for columns, rows in samples:
-        _apply(problem, tree, _grow(problem, tree, margins, columns, rows.copy(), gradients), margins, gains)
+        _apply(problem, tree, _grow(problem, tree, margins, columns, rows.copy(), gradients), margins, leaves, gains)
     return gains

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from joinsmith.engine.threads import in_threads
 from joinsmith.features.naming import names
 from joinsmith.features.schema import POPULATION, Schema
 from joinsmith.features.terms import Column, Feature, column_terms, is_category
@@ -44,9 +46,9 @@ def input_columns(schema: Schema, rows: pa.Table, features: Sequence[Feature], m
     return columns or {"constant": np.zeros(rows.num_rows, np.float32)}
 
 
-def feature_table(features: Sequence[Feature], matrix: NDArray) -> pa.Table:
+def feature_table(features: Sequence[Feature], matrix: NDArray, threads: int = 1) -> pa.Table:
     """The engine's matrix with names, and with nulls for its NaNs."""
-    columns = [pa.array(values, from_pandas=True) for values in matrix.T]
+    columns = in_threads(partial(pa.array, from_pandas=True), matrix.T, threads)
     # Arrow counts a table's rows by its columns, and there may be none.
     return pa.table([*columns, pa.nulls(len(matrix))], [*(f.name for f in features), ""]).drop_columns("")
 

@@ -56,7 +56,7 @@ class Scorer:
 
     def features(self, tables: Tables, threads: int) -> Apply:
         evaluate = self._evaluator(self.record.features, tables, threads)
-        return lambda rows: feature_table(self.record.features, evaluate(rows))
+        return lambda rows: feature_table(self.record.features, evaluate(rows), threads)
 
     def predictions(self, tables: Tables, threads: int) -> Apply:
         return self._predictor(self._evaluator(self._inputs, tables, threads), threads)

@@ -66,10 +66,8 @@ class FeatureLearner(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         rows = conform(self._schema, self._task, "population", X)
         computed = [feature for feature in self._own if not isinstance(feature.term, Column)] + list(self.features_)
-        terms = [feature.term for feature in computed]
-        table = feature_table(
-            computed, Database(self._schema, self._tables).evaluate(terms, rows, thread_count(self.threads))
-        )
+        terms, threads = [feature.term for feature in computed], thread_count(self.threads)
+        table = feature_table(computed, Database(self._schema, self._tables).evaluate(terms, rows, threads), threads)
         columns = dict(zip(rows.column_names + table.column_names, rows.columns + table.columns, strict=True))
         for name, levels in self._levels.items():
             columns[name] = pa.DictionaryArray.from_arrays(pc.index_in(rows[name], levels).combine_chunks(), levels)
