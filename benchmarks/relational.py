@@ -43,8 +43,9 @@ def commands(name, task, peers, environments):
     if name in FOR_FEATURETOOLS:
         found[docs.FEATURETOOLS] = peer("featuretools", "run_featuretools.py")
     if name in LARGEST:
-        found[docs.ONE_THREAD] = [*ours, "learn", "--threads", "1"]
-        found[docs.TWO_AT_ONCE] = [*BESIDE_A_COPY, *found[docs.ONE_THREAD]]
+        one, two = ([*ours, "time", "--threads", count] for count in "12")
+        for systems in docs.THREAD_ROUNDS:
+            found |= zip(systems, (one, two, [*BESIDE_A_COPY, *one]), strict=True)
     if name == LARGEST[0]:
         found[docs.NO_MEMORY] = [*ours, "fit", "--no-memory"]
     return found

@@ -1,11 +1,14 @@
 """The tables and the plot of docs/benchmarks.md, from the results of relational.py."""
 
 import re
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 FIT, LEARN = "joinsmith fit", "joinsmith learn"
-ONE_THREAD, NO_MEMORY = "joinsmith learn, one thread", "joinsmith fit, no memory"
-TWO_AT_ONCE = "joinsmith learn, one thread, two at once"
+NO_MEMORY = "joinsmith fit, no memory"
+THREAD_ROUNDS = [
+    [f"{LEARN}, {way}, round {number}" for way in ("one thread", "two threads", "two processes")]
+    for number in (1, 2, 3)
+]
 WINDOWS, GETML, FEATURETOOLS = "windows", "getml fastprop", "featuretools"
 ABLATIONS = ("rules", "windows", "windows,weights")
 TIMED_FROM = 4
@@ -81,11 +84,14 @@ def speed(results):
 
 def threads(results):
     def row(task):
-        one, two, both = (results.seconds(task, system) for system in (ONE_THREAD, LEARN, TWO_AT_ONCE))
-        return [task, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}", f"{2 * one / both:.2f}"]
+        rounds = [[results.seconds(task, system) for system in systems] for systems in THREAD_ROUNDS]
+        one, two, both = map(median, zip(*rounds, strict=True))
+        gains = [alone / threaded for alone, threaded, _ in rounds]
+        spread = f"{min(gains):.2f} to {max(gains):.2f}"
+        return [task, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}", spread, f"{2 * one / both:.2f}"]
 
-    header = ["Task", "One thread, s", "Two threads, s", "Gain", "Gain of two processes"]
-    return table(header, (row(task) for task in results.tasks if (task, ONE_THREAD) in results.rows))
+    header = ["Task", "One thread, s", "Two threads, s", "Gain", "By round", "Gain of two processes"]
+    return table(header, (row(task) for task in results.tasks if (task, THREAD_ROUNDS[0][0]) in results.rows))
 
 
 def whole_job(results):

@@ -2,6 +2,8 @@
 
 python benchmarks/relational_run.py PEERS TASK.toml fit
 python benchmarks/relational_run.py PEERS TASK.toml learn [--learners windows,rules] [--threads 1] [--no-memory]
+
+`time` is `learn` without the score.
 """
 
 import argparse
@@ -33,7 +35,7 @@ def learn(suite, peer_task, task, options):
     learner = js.FeatureLearner(task, learners=options.learners, threads=options.threads).fit(peer_task.train)
     features = learner.transform(rows)[[feature.name for feature in learner.features_]]
     took = round(time.perf_counter() - started, 2)
-    score = {} if options.threads == 1 else {"score": judged(suite, peer_task, features)}
+    score = {} if options.job == "time" else {"score": judged(suite, peer_task, features)}
     return score | {"features": features.shape[1], "feature_seconds": took}
 
 
@@ -72,7 +74,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("peers")
     parser.add_argument("task", type=Path)
-    parser.add_argument("job", choices=["fit", "learn"])
+    parser.add_argument("job", choices=["fit", "learn", "time"])
     parser.add_argument("--learners", default="windows,weights,rules")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--no-memory", action="store_true")
@@ -86,7 +88,7 @@ def main():
         join.pop("memory", None)
     task, peer_task = js.Task.from_data(data, options.task.parent), suite.Task.load(options.task)
     warm_up()
-    result = {"fit": fit, "learn": learn}[options.job](suite, peer_task, task, options)
+    result = (fit if options.job == "fit" else learn)(suite, peer_task, task, options)
     print(json.dumps({"metric": peer_task.spec["metric"]} | result))
 
 
