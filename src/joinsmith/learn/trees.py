@@ -125,18 +125,24 @@ def _choose(tree: Tree, node: int, columns: Array, least: float, ridge: float) -
 
 
 @step
-def _child(problem: Problem, tree: Tree, node: int, row: int) -> int:
-    at = problem.bins[tree.column[node], row]
-    return 2 * node + ((at > tree.cut[node]) | ((at == 0) & (tree.null_left[node] == 0)))
+def _split(problem: Problem, tree: Tree, node: int) -> tuple:
+    """A node's column of bins, its cut as a byte, and whether null goes right."""
+    return problem.bins[tree.column[node]], np.uint8(tree.cut[node]), tree.null_left[node] == 0
+
+
+@step
+def _goes_right(split: tuple, row: int) -> bool:
+    bins, cut, null_right = split
+    return (bins[row] > cut) | ((bins[row] == 0) & null_right)
 
 
 @step
 def _partition(problem: Problem, tree: Tree, node: int, rows: Array, gradients: Array) -> None:
-    start, stop = tree.span[node]
+    (start, stop), split = tree.span[node], _split(problem, tree, node)
     middle, left_g, left_h = start, 0.0, 0.0
     for i in range(start, stop):
         row, g, h = rows[i], gradients[i, 0], gradients[i, 1]
-        left = _child(problem, tree, node, row) == 2 * node
+        left = not _goes_right(split, row)
         rows[i], gradients[i, 0], gradients[i, 1] = rows[middle], gradients[middle, 0], gradients[middle, 1]
         rows[middle], gradients[middle, 0], gradients[middle, 1] = row, g, h
         middle, left_g, left_h = middle + left, left_g + g * left, left_h + h * left
@@ -181,10 +187,9 @@ def _descend(problem: Problem, tree: Tree, leaves: Array) -> None:
         leaves[row] = 1
     for node in range(1, len(tree.histograms)):
         if tree.column[node] >= 0:
-            bins, here, left = problem.bins[tree.column[node]], np.uint8(node), np.uint8(2 * node)
-            cut, null_right = np.uint8(tree.cut[node]), tree.null_left[node] == 0
+            split, here, left = _split(problem, tree, node), np.uint8(node), np.uint8(2 * node)
             for row in range(len(leaves)):
-                right = (bins[row] > cut) | ((bins[row] == 0) & null_right)
+                right = _goes_right(split, row)
                 leaves[row] = np.uint8(left + right) if leaves[row] == here else leaves[row]
 
 
