@@ -118,6 +118,12 @@ def drawn():
     return [(case, Database(case.schema, case.tables).evaluate(case.terms, case.rows)) for case in some]
 
 
+def test_cutting_the_rows_into_many_batches_changes_no_bit(drawn, monkeypatch):
+    monkeypatch.setattr("joinsmith.engine.aggregate._BATCH_PAIRS", 16)
+    for case, values in drawn[:20]:
+        assert bits(Database(case.schema, case.tables).evaluate(case.terms, case.rows, threads=2)) == bits(values)
+
+
 @pytest.mark.parametrize("setting", FORGETS_TO_HIDE)
 def test_an_engine_that_forgot_a_setting_would_be_seen_to_leak(drawn, setting):
     assert any(leaks(case, FORGETS_TO_HIDE[setting](case.schema)) for case, _ in drawn)
